@@ -1,0 +1,1 @@
+"""Floors, and the methods that the papers compare themselves with."""

@@ -1,0 +1,5 @@
+"""Wang and Chen's joint latent ranking embedding. Equation numbers are those of their paper."""
+
+from zsbench_jlre.method import JLRE
+
+__all__ = ["JLRE"]

@@ -1,0 +1,78 @@
+"""The visual and the semantic model (section 3.1)."""
+
+import torch
+from torch import Tensor, nn
+
+from zsbench.training import Linear, Standardise, linear
+from zsbench_jlre.pooling import Pooling, Windows
+
+WIDE_INPUT = 1024
+
+
+class LSTM(nn.Module):
+    """Section 3.2, from (b, T, d) features to (b, T, units) outputs."""
+
+    def __init__(self, inputs: int, units: int) -> None:
+        super().__init__()
+        self.fused = nn.LSTM(inputs, units, batch_first=True)
+        from_input, from_hidden, bias, second_bias = self.fused.parameters()
+        # Keras's start, which the paper used: an orthogonal recurrence that remembers.
+        nn.init.xavier_uniform_(from_input)
+        nn.init.orthogonal_(from_hidden)
+        nn.init.ones_(nn.init.zeros_(bias)[units : 2 * units])
+        nn.init.zeros_(second_bias).requires_grad_(False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        # torch's CPU kernel always computes the features' gradient, which nothing needs. That
+        # outweighs its speed where they are wide, and it gains little from bfloat16.
+        if x.is_cpu and (x.shape[2] >= WIDE_INPUT or torch.is_autocast_enabled("cpu")):
+            return self.stepwise(x)
+        return self.fused(x)[0]
+
+    def stepwise(self, x: Tensor) -> Tensor:
+        """The same outputs, with the inputs of all steps projected in one product."""
+        from_input, from_hidden, bias, _ = self.fused.parameters()
+        hidden = cell = x.new_zeros(len(x), self.fused.hidden_size)
+        outputs = []
+        for projected in linear(x, from_input, bias).unbind(dim=1):
+            total = (projected + linear(hidden, from_hidden)).to(x.dtype)
+            input_gate, forget_gate, candidate, output_gate = total.chunk(4, dim=1)
+            cell = forget_gate.sigmoid() * cell + input_gate.sigmoid() * candidate.tanh()
+            hidden = output_gate.sigmoid() * cell.tanh()
+            outputs.append(hidden)
+        return torch.stack(outputs, dim=1)
+
+
+def dense(inputs: int, units: int) -> nn.Module:
+    return nn.Sequential(Linear(inputs, units), nn.ReLU(inplace=True))
+
+
+def semantic_model(word_size: int, units: int, embedding_size: int) -> nn.Module:
+    """Eq. 2: from a label's vector to the joint space."""
+    return nn.Sequential(dense(word_size, units), Linear(units, embedding_size))
+
+
+class VisualModel(nn.Module):
+    """Eq. 1: from each step's features to the joint space."""
+
+    def __init__(self, dim: int, hidden: nn.Module, embed: nn.Module, pooling: Pooling) -> None:
+        super().__init__()
+        self.standardise = Standardise(dim)
+        self.hidden, self.embed, self.pooling = hidden, embed, pooling
+
+    def forward(self, x: Tensor, lengths: Tensor) -> Windows:
+        vectors, valid = self.pooling(self.hidden(self.standardise(x)), lengths)
+        return Windows(self.embed(vectors), valid)
+
+    def each_step(self, x: Tensor) -> Tensor:
+        return self.embed(self.hidden(self.standardise(x)))
+
+
+class JointModel(nn.Module):
+    def __init__(self, visual: VisualModel, semantic: nn.Module) -> None:
+        super().__init__()
+        self.visual, self.semantic = visual, semantic
+
+    @property
+    def device(self) -> torch.device:
+        return self.visual.standardise.mean.device

@@ -1,0 +1,66 @@
+"""A benchmark harness for multi-label zero-shot learning."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `zsbench --help` pays for no numerical library.
+_HOMES = {
+    "Array": "arrays",
+    "Dataset": "data.dataset",
+    "DatasetSource": "data.dataset",
+    "Draw": "splits.draw",
+    "InputError": "errors",
+    "Instances": "instances",
+    "Labels": "task",
+    "Method": "method",
+    "Metric": "metrics.base",
+    "Protocol": "splits.split",
+    "Results": "results",
+    "Scaler": "preprocessing",
+    "Scenario": "scenarios",
+    "Split": "splits.split",
+    "Task": "task",
+    "Unsupported": "errors",
+    "evaluate": "api",
+    "load_dataset": "api",
+    "load_results": "api",
+    "run": "api",
+    "save_dataset": "data.file",
+    "unit_length": "preprocessing",
+}
+__all__ = list(_HOMES)
+
+if TYPE_CHECKING:
+    from zsbench.api import evaluate as evaluate
+    from zsbench.api import load_dataset as load_dataset
+    from zsbench.api import load_results as load_results
+    from zsbench.api import run as run
+    from zsbench.arrays import Array as Array
+    from zsbench.data.dataset import Dataset as Dataset
+    from zsbench.data.dataset import DatasetSource as DatasetSource
+    from zsbench.data.file import save_dataset as save_dataset
+    from zsbench.errors import InputError as InputError
+    from zsbench.errors import Unsupported as Unsupported
+    from zsbench.instances import Instances as Instances
+    from zsbench.method import Method as Method
+    from zsbench.metrics.base import Metric as Metric
+    from zsbench.preprocessing import Scaler as Scaler
+    from zsbench.preprocessing import unit_length as unit_length
+    from zsbench.results import Results as Results
+    from zsbench.scenarios import Scenario as Scenario
+    from zsbench.splits.draw import Draw as Draw
+    from zsbench.splits.split import Protocol as Protocol
+    from zsbench.splits.split import Split as Split
+    from zsbench.task import Labels as Labels
+    from zsbench.task import Task as Task
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'zsbench' has no attribute {name!r}")
+        return getattr(import_module(f"zsbench.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

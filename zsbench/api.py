@@ -1,0 +1,92 @@
+"""The Python API."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from zsbench.arrays import checked_targets
+from zsbench.choices import Item, choose
+from zsbench.data.dataset import Dataset, DatasetSource
+from zsbench.errors import InputError
+from zsbench.metrics.base import Metric, apply_metric, checked_scores
+from zsbench.planning import plan_study
+from zsbench.progress import choose_progress
+from zsbench.remeasuring import remeasure
+from zsbench.results import Results
+from zsbench.runner import Runner
+from zsbench.runs.datasets import load_source
+from zsbench.runs.manifest import read_manifest
+from zsbench.runs.store import Store
+from zsbench.study import read_study
+
+log = logging.getLogger(__name__)
+
+AnyPath = str | os.PathLike[str]
+
+
+def run(
+    study: AnyPath | None = None,
+    *,
+    out: AnyPath = "results/runs",
+    force: bool = False,
+    threads: int | None = None,
+    pdb: bool = False,
+    quiet: bool = False,
+    **choices: Any,
+) -> Results:
+    """Cross methods with datasets and protocols, as `zsbench run` does.
+
+    `choices` are the keys of a study file, and replace those of `study`. `dataset`, `method`,
+    `protocol`, `scenario` and `metric` each take a spec, a plugin object or a list of them.
+    Bad input raises `InputError`. A plugin's fault does not raise: see `Results.failures`.
+    """
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be at least 1, not {threads}")
+    plan = plan_study(read_study(study, choices), threads)
+    store = Store(Path(out).expanduser().absolute())
+    runner = Runner(store, choose_progress(quiet, pdb), force=force, debug=pdb)
+    return _announced(Results(runner.carry_out(plan), store))
+
+
+def load_results(
+    out: AnyPath = "results/runs",
+    *,
+    manifest: str | None = None,
+    scenario: Any = None,
+    metric: Any = None,
+) -> Results:
+    """The results of the latest command in a store, or of a named one, as `zsbench report` gives.
+
+    `scenario` and `metric` replace the command's own, and are computed from the stored scores.
+    """
+    store = Store(Path(out).expanduser().absolute())
+    found = read_manifest(Path(out).expanduser(), manifest)
+    if scenario or metric:
+        remeasure(found, store, scenario, metric)
+    return _announced(Results(found, store))
+
+
+def evaluate(scores: ArrayLike, targets: ArrayLike, metric: str | Metric) -> float | None:
+    """A metric's value, as a fraction, for two (n, L) arrays. It is None where undefined."""
+    plugin = choose("metric", Item(metric)).plugin
+    checked = checked_targets(targets)
+    value = apply_metric(plugin, checked_scores(scores, checked.shape), checked)
+    if checked.size and (warning := plugin.warning(checked)):
+        log.warning("%s: %s", metric, warning)
+    return value
+
+
+def load_dataset(dataset: AnyPath | DatasetSource) -> Dataset:
+    """The dataset of a spec, a name or a file."""
+    return load_source(choose("dataset", Item(dataset)))
+
+
+def _announced(results: Results) -> Results:
+    for warning in results.warnings:
+        log.warning("%s", warning)
+    for failure in results.failures:
+        log.error("%s", failure)
+    return results

@@ -1,0 +1,54 @@
+"""The command line. Commands import what they need when they run, so that --help is quick."""
+
+import logging
+from typing import Any
+
+import click
+
+from zsbench import __version__
+from zsbench.cli.data import data
+from zsbench.cli.listing import list_plugins
+from zsbench.cli.running import report, run
+from zsbench.errors import InputError, PluginError
+from zsbench.text import printable
+
+
+class StderrHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        complain(record.levelname.capitalize(), record.getMessage())
+
+
+def complain(level: str, message: str) -> None:
+    click.echo(f"{level}: " + "\n".join(map(printable, message.splitlines())), err=True)
+
+
+class Main(click.Group):
+    """Turns errors into one message and an exit status."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        logger, handler = logging.getLogger("zsbench"), StderrHandler()
+        logger.addHandler(handler)
+        try:
+            return super().invoke(ctx)
+        except (InputError, PluginError) as error:
+            complain("Error", str(error))
+            ctx.exit(2 if isinstance(error, InputError) else 1)
+        except KeyboardInterrupt:
+            complain("Interrupted", "finished runs are kept, and the same command resumes")
+            ctx.exit(130)
+        finally:
+            logger.removeHandler(handler)
+
+
+@click.group(
+    cls=Main,
+    commands=[run, report, list_plugins, data],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__)
+def main() -> None:
+    """Compare multi-label zero-shot methods on the same splits, with the same metrics.
+
+    \b
+    Start with:  zsbench run --method jlre --protocol lfs
+    """

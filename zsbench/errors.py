@@ -1,0 +1,56 @@
+"""The three ways in which something does not run, and help with wording them."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """The user's choices or files are wrong. The command line exits with status 2."""
+
+
+class PluginError(RuntimeError):
+    """A plugin broke. Its rows are lost, the others finish, and the exit status is 1."""
+
+
+class Unsupported(Exception):
+    """Raised by a method that cannot run on this task. It is shown as skipped."""
+
+
+# A plugin that calls sys.exit must not end the study; Ctrl-C still does.
+PLUGIN_FAULTS = (Exception, SystemExit)
+
+
+def describe_error(error: BaseException) -> str:
+    if isinstance(error, InputError | PluginError):
+        return str(error)
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+@contextmanager
+def plugin_code(doing: str, blame: type[Exception] = PluginError) -> Iterator[None]:
+    """Blame a plugin for what its code raises, and keep its prints out of the results."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except InputError:
+        raise
+    except PLUGIN_FAULTS as error:
+        raise blame(f"{doing}: {describe_error(error)}") from error
+
+
+def unknown(what: str, name: str, options: Iterable[str]) -> InputError:
+    """An error for a name that is not among the options, with the nearest match."""
+    by_folded = {option.casefold(): option for option in options}
+    nearest = get_close_matches(name.casefold(), by_folded, n=1, cutoff=0.5)
+    hint = f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
+    listed = some(by_folded.values(), 30) or "none"
+    return InputError(f"unknown {what} {name!r}.{hint} Available: {listed}.")
+
+
+def some(names: Iterable[object], most: int = 5) -> str:
+    """The first few names, and a count of the rest."""
+    listed = [str(name) for name in names]
+    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
+    return ", ".join(listed[:most]) + rest

@@ -1,0 +1,46 @@
+"""Digests of values and files, and seeds derived from named axes."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+def digest(*values: Any) -> str:
+    """A SHA-256 of JSON values and arrays."""
+    text = json.dumps(values, sort_keys=True, default=_array_identity)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def derive_seed(*axes: str | int) -> int:
+    """A seed below 2**31 that depends on the axes and on nothing else."""
+    return int(digest(*axes)[:8], 16) >> 1
+
+
+def file_digest(path: Path) -> str:
+    """A digest of a file's bytes, or of the names and bytes of the visible files in a folder."""
+    if path.is_dir():
+        return digest({f.relative_to(path).as_posix(): file_digest(f) for f in visible_files(path)})
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def visible_files(folder: Path) -> list[Path]:
+    files: list[Path] = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith((".", "__pycache__"))]
+        files += (Path(parent, name) for name in names if not name.startswith("."))
+    return sorted(file for file in files if file.is_file())
+
+
+def _array_identity(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    if not isinstance(value, np.ndarray) or value.dtype.hasobject:
+        raise TypeError(f"a {type(value).__name__} has no stable digest")
+    if value.dtype.kind == "U":
+        return value.tolist()
+    return [value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()]

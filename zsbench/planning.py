@@ -1,0 +1,173 @@
+"""Expands a study into runs. All bad input is found here, before anything trains."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import product
+
+from zsbench import registry
+from zsbench.choices import Choice, Item, MissingDataset, choose_all, distinct_name
+from zsbench.data.dataset import Dataset, DatasetSource
+from zsbench.data.file import DatasetFile
+from zsbench.errors import InputError, PluginError, some
+from zsbench.method import Method
+from zsbench.parameters import fresh
+from zsbench.runs.datasets import DatasetRef
+from zsbench.runs.identity import method_identity
+from zsbench.runs.manifest import DatasetRecord, Manifest, MeasureRecord, Outcome
+from zsbench.runs.measures import Measure, cross
+from zsbench.runs.run import Run
+from zsbench.splits.draw import Draw
+from zsbench.splits.file import SavedSplits
+from zsbench.splits.split import Protocol, Split, draw_split
+from zsbench.splits.summary import SplitSummary
+from zsbench.study import Study
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Plan:
+    """The runs, each with the outcome that it will fill in."""
+
+    manifest: Manifest
+    measures: list[Measure] = field(default_factory=list)
+    runs: list[tuple[Run, Outcome]] = field(default_factory=list)
+
+
+def plan_study(study: Study, threads: int | None = None) -> Plan:
+    if not study.methods:
+        names = some((entry.name for entry in registry.entries("method")), 30)
+        raise InputError(f"choose a method with -m, or all with `-m all`. Available: {names}.")
+    plan = Plan(
+        Manifest(title=study.title, seed=study.seed, dev=study.dev, precision=study.precision)
+    )
+    broken = plan.manifest.broken_plugins
+    sources = _choose_datasets(study, broken)
+    protocols: list[Choice[Protocol]] = choose_all("protocol", study.protocols, broken)
+    plan.measures = plan_measures(study.scenarios, study.metrics, plan.manifest)
+    methods: list[Choice[Method]] = choose_all("method", study.methods, broken)
+    identities = [method_identity(method.plugin) for method in methods]
+
+    for source in sources:
+        try:
+            ref = DatasetRef.of(source, study.dev)
+        except PluginError as error:
+            broken.append(str(error))
+            continue
+        dataset = ref.load()
+        name = _record_dataset(plan.manifest, ref, dataset)
+        embeddings = dict.fromkeys(
+            map(dataset.embedding_name, study.embeddings or [dataset.default_embedding])
+        )
+        splits = list(_splits(study, protocols, dataset, broken))
+        for embedding, (protocol, draw, split) in product(embeddings, splits):
+            summary = SplitSummary.of(split, dataset)
+            for method, identity in zip(methods, identities, strict=True):
+                run = Run(
+                    dataset=ref,
+                    embedding=embedding,
+                    protocol=protocol,
+                    draw=draw,
+                    split=split,
+                    method=method,
+                    method_identity=identity,
+                    precision=study.precision,
+                    threads=threads,
+                )
+                plan.runs.append((run, _outcome_of(run, name, summary)))
+    plan.manifest.outcomes = [outcome for _, outcome in plan.runs]
+    return plan
+
+
+def plan_measures(
+    scenarios: Sequence[Item], metrics: Sequence[Item], manifest: Manifest
+) -> list[Measure]:
+    """Every metric under every scenario, which also become the manifest's measures."""
+    broken = manifest.broken_plugins
+    measures = cross(
+        choose_all("scenario", scenarios, broken), choose_all("metric", metrics, broken)
+    )
+    manifest.measures = [
+        MeasureRecord(
+            key=measure.key,
+            scenario=measure.scenario.spec,
+            metric=measure.metric.spec,
+            heading=_heading(measure, measures),
+            higher_is_better=measure.metric.plugin.higher_is_better,
+        )
+        for measure in measures
+    ]
+    return measures
+
+
+def _heading(measure: Measure, measures: list[Measure]) -> str:
+    """A metric's display name; else its own heading, unless another metric has that too."""
+    metric = measure.metric
+    sharing = {m.metric.spec for m in measures if m.metric.plugin.heading == metric.plugin.heading}
+    if metric.name != metric.spec or len(sharing) > 1:
+        return metric.name
+    return metric.plugin.heading or metric.spec
+
+
+def _choose_datasets(study: Study, broken: list[str]) -> list[Choice[DatasetSource]]:
+    try:
+        return choose_all("dataset", study.datasets, broken)
+    except MissingDataset as error:
+        raise InputError(f"{error}\n{study.missing_data}".strip()) from None
+
+
+def dataset_name(source: Choice[DatasetSource], dataset: Dataset) -> str:
+    """A display name if there is one; else a file's own name, or a plugin's spec."""
+    from_file = isinstance(source.plugin, DatasetFile) and source.name == source.spec
+    return dataset.name if from_file else source.name
+
+
+def _record_dataset(manifest: Manifest, ref: DatasetRef, dataset: Dataset) -> str:
+    source = ref.source
+    name = dataset_name(source, dataset)
+    if name in manifest.datasets:
+        name = distinct_name(source.spec, list(manifest.datasets))
+    manifest.datasets[name] = DatasetRecord(
+        source=str(source.plugin.path) if isinstance(source.plugin, DatasetFile) else source.spec,
+        fingerprint=ref.fingerprint,
+        embeddings=ref.embeddings,
+        synthetic=dataset.synthetic,
+    )
+    if ref.dev and not dataset.test_put_away:
+        log.warning("%s has no test partition for --dev to put away: all its rows are used", name)
+    return name
+
+
+def _splits(
+    study: Study, protocols: list[Choice[Protocol]], dataset: Dataset, broken: list[str]
+) -> Iterator[tuple[str, Draw, Split]]:
+    for protocol in protocols:
+        try:
+            yield from [(protocol.name, *drawn) for drawn in trial_splits(study, protocol, dataset)]
+        except PluginError as error:
+            broken.append(str(error))
+
+
+def trial_splits(
+    study: Study, protocol: Choice[Protocol], dataset: Dataset
+) -> Iterator[tuple[Draw, Split]]:
+    trials = study.trials
+    if isinstance(protocol.plugin, SavedSplits) and "trials" not in study.model_fields_set:
+        trials = protocol.plugin.trials()
+    for trial in range(trials):
+        draw = Draw(study.seed, trial)
+        yield draw, draw_split(fresh(protocol.plugin), protocol.spec, dataset, draw)
+
+
+def _outcome_of(run: Run, dataset: str, split: SplitSummary) -> Outcome:
+    return Outcome(
+        dataset=dataset,
+        embedding=run.embedding,
+        protocol=run.protocol,
+        method=run.method.spec,
+        name=run.method.name,
+        trial=run.draw.trial,
+        key=run.key,
+        split=split,
+    )

@@ -1,0 +1,54 @@
+"""Scaling for methods to share. Nothing here needs torch."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from zsbench.arrays import Array
+from zsbench.instances import Instances
+from zsbench.storage import storable
+
+
+def unit_length(vectors: Array) -> Array:
+    """Vectors along the last axis scaled to length 1. A zero vector stays zero."""
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors / np.where(lengths > 0, lengths, 1)
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class Scaler:
+    """Gives each feature mean 0 and variance 1 on the rows that it was fitted on."""
+
+    mean: Array
+    scale: Array
+
+    @classmethod
+    def fit(cls, x: Array) -> Self:
+        """Fit on the rows of an (n, d) matrix, such as `task.train.pooled`."""
+        return cls._from_moments(x.mean(axis=0, dtype=np.float64), x.var(axis=0, dtype=np.float64))
+
+    @classmethod
+    def fit_steps(cls, instances: Instances) -> Self:
+        """Fit on every valid step of some sequences, in two passes over them."""
+        count = instances.lengths.sum()
+        total, squares = np.zeros((2, instances.dim))
+        for _, x, _ in instances.batches(32):
+            total += x.sum(axis=(0, 1), dtype=np.float64)
+        mean = total / count
+        for _, x, lengths in instances.batches(32):
+            steps = x[np.arange(instances.steps) < lengths[:, None]] - mean
+            squares += np.einsum("nd,nd->d", steps, steps)
+        return cls._from_moments(mean, squares / count)
+
+    @classmethod
+    def _from_moments(cls, mean: Array, variance: Array) -> Self:
+        # A feature that is constant in training would otherwise explode where it is not.
+        deviation = np.sqrt(variance)
+        varies = deviation > 1e-6 * np.abs(mean)
+        usual = np.median(deviation[varies]) if varies.any() else 1.0
+        return cls(mean.astype(np.float32), np.where(varies, deviation, usual).astype(np.float32))
+
+    def __call__(self, x: Array) -> Array:
+        return (x - self.mean) / self.scale

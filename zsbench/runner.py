@@ -1,0 +1,123 @@
+"""Carries out a plan: reuses what is stored, runs the rest, and keeps each fault to its run."""
+
+import logging
+import pdb
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import redirect_stdout, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from zsbench.arrays import Array
+from zsbench.errors import PLUGIN_FAULTS, InputError, Unsupported, describe_error, plugin_code
+from zsbench.planning import Plan
+from zsbench.progress import Progress
+from zsbench.runs.datasets import release_dataset
+from zsbench.runs.manifest import Manifest, Outcome, write_manifest
+from zsbench.runs.measures import Measure, take_measures
+from zsbench.runs.run import Run, execute, replay
+from zsbench.runs.store import RunInfo, Store, StoredRun
+from zsbench.storage import NewerFormat
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Runner:
+    store: Store
+    progress: Progress
+    force: bool = False
+    debug: bool = False
+
+    def carry_out(self, plan: Plan) -> Manifest:
+        self.store.prepare()
+        try:
+            pending = [pair for pair in plan.runs if not self._reuse(*pair, plan.measures)]
+            with self.progress.study(len(pending), len(plan.runs) - len(pending)):
+                for run, outcome in pending:
+                    self.progress.start(outcome)
+                    self._perform(run, outcome, plan.measures)
+                    self.progress.finish(outcome)
+        finally:
+            release_dataset()
+        write_manifest(self.store.folder, plan.manifest)
+        return plan.manifest
+
+    def _reuse(self, run: Run, outcome: Outcome, measures: list[Measure]) -> bool:
+        if self.force or not self.store.path(run.key).exists():
+            return False
+        try:
+            info = complete(
+                self.store,
+                run.key,
+                measures,
+                lambda stored: replay(stored, run.method.plugin, run.dataset.load()),
+            )
+        except NewerFormat:
+            raise
+        except InputError as error:
+            log.warning("%s; running it again", error)
+            return False
+        record(outcome, info, measures)
+        outcome.reused = True
+        return True
+
+    def _perform(self, run: Run, outcome: Outcome, measures: list[Measure]) -> None:
+        try:
+            with redirect_stdout(sys.stderr):
+                stored = execute(run, measures, self.progress.log)
+        except Unsupported as reason:
+            outcome.status, outcome.reason = "skipped", str(reason)
+        except PLUGIN_FAULTS as error:
+            outcome.status, outcome.reason = "failed", describe_error(error) + _place(error)
+            # With --force, an earlier success must not come back as if this had not happened.
+            self.store.path(run.key).unlink(missing_ok=True)
+            if self.debug:
+                traceback.print_exception(error)
+                pdb.post_mortem(error.__traceback__)
+        else:
+            self.store.write(stored)
+            record(outcome, stored.info, measures)
+
+
+def complete(
+    store: Store,
+    key: str,
+    measures: Sequence[Measure],
+    regenerate: Callable[[StoredRun], Iterable[Array]],
+) -> RunInfo:
+    """A stored run's record with a value for every measure, computing those that it lacks."""
+    info = store.read_info(key)
+    missing = [m for m in measures if m.key not in info.values or info.values[m.key].error]
+    if not missing:
+        return info
+    stored = store.read(key)
+    if info.repeats == 1:
+        stored.info.values |= take_measures(missing, [stored.scores], stored.truth)
+    elif info.state is None:
+        raise InputError(f"{info.method} has repeats and no state() from which to score again")
+    else:
+        with plugin_code(f"{info.method} cannot score again", InputError):
+            stored.info.values |= take_measures(missing, regenerate(stored), stored.truth)
+    with suppress(InputError):  # A read-only store can still be reported on.
+        store.write(stored)
+    return stored.info
+
+
+def record(outcome: Outcome, info: RunInfo, measures: Sequence[Measure]) -> None:
+    outcome.floor, outcome.transductive = info.floor, info.transductive
+    outcome.seconds = info.fit_seconds + info.score_seconds
+    outcome.values = {measure.key: info.values[measure.key] for measure in measures}
+
+
+def _place(error: BaseException) -> str:
+    """The deepest line in the folder of the method's own code."""
+    harness = Path(__file__).parent
+    frames = traceback.extract_tb(error.__traceback__)
+    outside = [frame for frame in frames if not Path(frame.filename).is_relative_to(harness)]
+    if not outside:
+        return ""
+    home = Path(outside[0].filename).parent
+    frame = [frame for frame in outside if Path(frame.filename).parent == home][-1]
+    return f" ({Path(frame.filename).name}, line {frame.lineno})"

@@ -1,0 +1,64 @@
+"""What makes two plugins the same, for reusing their results."""
+
+import dataclasses
+import os
+import uuid
+from collections.abc import Mapping
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+from zsbench.hashing import digest, file_digest
+from zsbench.parameters import parameters
+from zsbench.runs.source import harness_digest, source_digest
+
+# The parts of zsbench that shape what a method learns. Early stopping reads the metrics.
+_TRAINING_CODE = (
+    "training",
+    "metrics",
+    "instances.py",
+    "method.py",
+    "preprocessing.py",
+    "task.py",
+    "runs/run.py",
+)
+_MEASURING_CODE = ("metrics", "scenarios.py", "runs/measures.py")
+
+
+def method_identity(method: object) -> str:
+    return digest(_identity(method), harness_digest(*_TRAINING_CODE))
+
+
+def measure_identity(scenario: object, metric: object) -> str:
+    return digest(_identity(scenario), _identity(metric), harness_digest(*_MEASURING_CODE))
+
+
+def _identity(plugin: object) -> str:
+    """A digest of a plugin's code and parameters; where either is unknown, one that is unique."""
+    try:
+        return digest(_content(plugin, is_plugin=True))
+    except TypeError:
+        return uuid.uuid4().hex
+
+
+def _content(value: Any, is_plugin: bool = False) -> Any:
+    """A parameter as `digest` takes it. One that names a file stands for the file's content."""
+    if is_plugin or (dataclasses.is_dataclass(value) and not isinstance(value, type)):
+        cls = type(value)
+        source = source_digest(cls)
+        if source is None:
+            raise TypeError(f"{cls.__name__} has no source")
+        return [cls.__module__, cls.__qualname__, source, _content(parameters(value))]
+    if isinstance(value, Enum):
+        return _content(value.value)
+    if isinstance(value, str | os.PathLike):
+        text = os.fspath(value)
+        # A separator or a dot, given as a word, would name the whole disk or working folder.
+        named = not isinstance(value, str) or text.strip("./\\")
+        exists = named and os.path.exists(text)  # noqa: PTH110 - Path's raises on long text
+        return {"content": file_digest(Path(text))} if exists else text
+    if isinstance(value, list | tuple):
+        return [_content(item) for item in value]
+    if isinstance(value, Mapping):
+        return {repr(key): _content(item) for key, item in value.items()}
+    return value

@@ -1,0 +1,163 @@
+"""One run: a method trains on one split and scores its test instances."""
+
+import random
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from zsbench.arrays import IGNORED, PRESENT, Array, read_only
+from zsbench.choices import Choice
+from zsbench.data.dataset import Dataset
+from zsbench.hashing import derive_seed, digest
+from zsbench.instances import Instances
+from zsbench.method import Method
+from zsbench.metrics.base import checked_scores
+from zsbench.parameters import fresh, parameters
+from zsbench.runs.datasets import DatasetRef
+from zsbench.runs.measures import Measure, Truth, take_measures
+from zsbench.runs.provenance import provenance
+from zsbench.runs.store import RunInfo, StoredRun
+from zsbench.specs import format_value
+from zsbench.splits.draw import Draw
+from zsbench.splits.split import Split
+from zsbench.storage import pack, unpack
+from zsbench.task import Labels, Precision, Task
+
+OnLog = Callable[[dict[str, float]], None]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Run:
+    """A picklable description. Running it depends on nothing else."""
+
+    dataset: DatasetRef
+    embedding: str
+    protocol: str
+    draw: Draw
+    split: Split
+    method: Choice[Method]
+    method_identity: str
+    precision: Precision
+    threads: int | None
+
+    @cached_property
+    def key(self) -> str:
+        return digest(
+            self.dataset.fingerprint,
+            self.dataset.embeddings[self.embedding],
+            self.split.fingerprint(),
+            method_seed(self.draw),
+            self.precision,
+            self.method_identity,
+        )[:32]
+
+
+def method_seed(draw: Draw) -> int:
+    return derive_seed(draw.seed, draw.trial, "method")
+
+
+def execute(run: Run, measures: Sequence[Measure], on_log: OnLog) -> StoredRun:
+    """Train, score and measure. Whatever the method raises is passed on."""
+    dataset, split = run.dataset.load(), run.split
+    curve: list[dict[str, float]] = []
+
+    def log(values: dict[str, float]) -> None:
+        curve.append(values)
+        on_log(values)
+
+    with _runtime(run) as settings:
+        labels = labels_of(dataset, run.embedding, split.seen)
+        seed = method_seed(run.draw)
+        task = make_task(dataset, split, labels, seed=seed, precision=run.precision, on_log=log)
+        seed_everything(seed)
+        method = fresh(run.method.plugin)
+        started = time.perf_counter()
+        method.fit(task)
+        info = RunInfo(
+            fit_seconds=time.perf_counter() - started,
+            key=run.key,
+            dataset=run.dataset.source.spec,
+            protocol=run.protocol,
+            method=run.method.spec,
+            parameters={k: format_value(v) for k, v in parameters(run.method.plugin).items()},
+            embedding=run.embedding,
+            seed=run.draw.seed,
+            trial=run.draw.trial,
+            repeats=max(1, method.repeats),
+            floor=bool(method.floor),
+            transductive=bool(method.transductive),
+            curve=curve,
+            provenance=provenance(type(method), **settings),
+        )
+        del task
+        state_arrays: dict[str, Array] = {}
+        if info.repeats > 1:
+            with suppress(TypeError):  # Without a state, a new metric trains it again.
+                info.state = pack(method.state(), state_arrays)
+                state_arrays = {name: array.copy() for name, array in state_arrays.items()}
+
+        started = time.perf_counter()
+        matrices = score_matrices(method, dataset.instances.take(split.test), labels, seed)
+        first = next(matrices).copy()
+        info.score_seconds = time.perf_counter() - started
+        truth = Truth(dataset.targets[split.test], dataset.labels, split.seen)
+        info.values = take_measures(measures, chain([first], matrices), truth)
+    return StoredRun(info, first, dataset.ids[split.test], truth, state_arrays)
+
+
+def replay(stored: StoredRun, method: Method, dataset: Dataset) -> Iterator[Array]:
+    """The score matrices of a method with repeats, regenerated from its state and seeds."""
+    info = stored.info
+    method = fresh(method)
+    method.load_state(unpack(info.state, stored.state_arrays))
+    test = dataset.instances.take(np.searchsorted(dataset.ids, stored.ids))
+    labels = labels_of(dataset, info.embedding, stored.truth.seen)
+    return score_matrices(method, test, labels, method_seed(Draw(info.seed, info.trial)))
+
+
+def labels_of(dataset: Dataset, embedding: str, seen: Array) -> Labels:
+    return Labels(dataset.labels, dataset.embeddings[embedding], seen, dataset.similarities)
+
+
+def make_task(dataset: Dataset, split: Split, labels: Labels, **settings: Any) -> Task:
+    """Copy out of a dataset what a method may see, and nothing more."""
+    train, val = (dataset.targets[np.ix_(rows, split.seen)] for rows in (split.train, split.val))
+    return Task(
+        train=dataset.instances.take(split.train).detached(),
+        val=dataset.instances.take(split.val).detached(),
+        train_targets=read_only(train == PRESENT),
+        val_targets=read_only(val == PRESENT),
+        train_ignored=read_only(train == IGNORED),
+        val_ignored=read_only(val == IGNORED),
+        labels=labels,
+        **settings,
+    )
+
+
+def score_matrices(method: Method, test: Instances, labels: Labels, seed: int) -> Iterator[Array]:
+    for repeat in range(max(1, method.repeats)):
+        seed_everything(derive_seed(seed, "score", repeat))
+        scores = checked_scores(method.score(test, labels), (len(test), len(labels)))
+        if not np.isfinite(scores).all():
+            raise ValueError(f"{np.isinf(scores).sum()} of the {scores.size} scores are infinite")
+        yield scores
+
+
+def seed_everything(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)
+
+
+def _runtime(run: Run) -> AbstractContextManager[dict[str, Any]]:
+    # Loading torch before the first fit means that a method which imports it late is seeded too.
+    return import_module("zsbench.training.runtime").runtime(run.threads, run.precision)

@@ -1,0 +1,107 @@
+"""Splits as JSON files of ids and label names, which other programs can read and zsbench rerun."""
+
+import os
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+
+from zsbench.arrays import Array
+from zsbench.data.dataset import Dataset
+from zsbench.errors import InputError, some
+from zsbench.splits.draw import Draw
+from zsbench.splits.split import Protocol, RowRule, Split
+from zsbench.storage import read_json, write_json
+
+_PATTERN = "split-*.json"
+
+
+class SplitRecord(BaseModel):
+    format: str = "zsbench-split"
+    version: int = 1
+    dataset: str = ""
+    protocol: str = ""
+    seed: int = 0
+    trial: int = 0
+    dev: bool = False
+    row_rule: RowRule = "all"
+    unseen: list[str]
+    train: list[str]
+    val: list[str] = []
+    test: list[str]
+
+
+def split_path(folder: Path, trial: int) -> Path:
+    return folder / f"split-{trial}.json"
+
+
+def record_of(split: Split, dataset: Dataset, draw: Draw, protocol: str, dev: bool) -> SplitRecord:
+    return SplitRecord(
+        dataset=dataset.name,
+        protocol=protocol,
+        seed=draw.seed,
+        trial=draw.trial,
+        dev=dev,
+        row_rule=split.row_rule,
+        unseen=sorted(np.array(dataset.labels)[~split.seen].tolist()),
+        train=dataset.ids[split.train].tolist(),
+        val=dataset.ids[split.val].tolist(),
+        test=dataset.ids[split.test].tolist(),
+    )
+
+
+def write_splits(records: list[SplitRecord], folder: Path, force: bool) -> list[Path]:
+    """Make a folder hold exactly these trials. Other splits are kept, unless forced out."""
+    wanted = {split_path(folder, record.trial): record for record in records}
+    others = [
+        path
+        for path in sorted(folder.glob(_PATTERN))
+        if force or path not in wanted or read_json(path, SplitRecord) != wanted[path]
+    ]
+    if others and not force:
+        raise InputError(f"{others[0]} holds another split: choose a new folder, or use --force")
+    for path, record in wanted.items():
+        write_json(path, record)
+    for path in set(others) - set(wanted):
+        path.unlink()
+    return list(wanted)
+
+
+@dataclass
+class SavedSplits(Protocol):
+    """A folder with a split file for each trial, or one file that all trials use."""
+
+    path: Path
+
+    @staticmethod
+    def holds(path: Path) -> bool:
+        # os.path, unlike Path, accepts a spec that is too long to be a file name.
+        return os.path.isfile(path) or os.path.isfile(split_path(path, 0))  # noqa: PTH113
+
+    def trials(self) -> int:
+        return 1 if self.path.is_file() else len(list(self.path.glob(_PATTERN)))
+
+    def split(self, dataset: Dataset, draw: Draw) -> Split:
+        path = self.path if self.path.is_file() else split_path(self.path, draw.trial)
+        if not path.exists():
+            raise InputError(f"there is no {path}: the folder holds {self.trials()} trials")
+        record = read_json(path, SplitRecord)
+        uses = Counter(record.train + record.val + record.test)
+        if repeated := [name for name, count in uses.items() if count > 1]:
+            raise InputError(f"{path} lists these ids more than once: {some(repeated)}")
+        labels = np.array(dataset.labels)
+        return Split(
+            _mask(record.train, dataset.ids, path, "ids"),
+            _mask(record.val, dataset.ids, path, "ids"),
+            _mask(record.test, dataset.ids, path, "ids"),
+            ~_mask(record.unseen, labels, path, "labels"),
+            record.row_rule,
+        )
+
+
+def _mask(wanted: list[str], available: Array, path: Path, what: str) -> Array:
+    if missing := sorted(set(wanted) - set(available.tolist())):
+        raise InputError(f"{path} has {what} that the dataset lacks: {some(missing)}")
+    return np.isin(available, np.array(wanted, str))

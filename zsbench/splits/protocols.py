@@ -1,0 +1,148 @@
+"""The built-in protocols (Wang and Chen, section 4.1.2)."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from pydantic import AfterValidator
+
+from zsbench.arrays import PRESENT, Array
+from zsbench.data.dataset import Dataset
+from zsbench.errors import InputError, unknown
+from zsbench.splits.draw import Draw
+from zsbench.splits.split import Protocol, RowRule, Split, rows_by_rule
+
+
+def _check_size(size: float) -> float:
+    if not (size >= 0 and (isinstance(size, int) or size < 1)):
+        raise ValueError("should be a count, such as 10, or a fraction below 1, such as 0.25")
+    return size
+
+
+Size = Annotated[int | float, AfterValidator(_check_size)]
+
+
+@dataclass
+class Supervised(Protocol):
+    """The rows of `ifs` with every label seen: what zero-shot learning gives up."""
+
+    val: Size = 0.2
+    test: Size = 0.2
+
+    def split(self, dataset: Dataset, draw: Draw) -> Split:
+        seen = np.ones(len(dataset.labels), bool)
+        return _instance_first(self, dataset, draw, seen, "all")
+
+
+@dataclass
+class InstanceFirst(Protocol):
+    """Instance-first split: set the test rows aside, then hide the unseen labels' columns."""
+
+    unseen: Size | None = None
+    unseen_file: Path | None = None
+    val: Size = 0.2
+    test: Size = 0.2
+    train: RowRule = "all"
+
+    def split(self, dataset: Dataset, draw: Draw) -> Split:
+        seen = _seen_labels(self, dataset, draw, self.train)
+        return _instance_first(self, dataset, draw, seen, self.train)
+
+
+@dataclass
+class LabelFirst(Protocol):
+    """Label-first split: every instance with an unseen label is a test instance."""
+
+    unseen: Size | None = None
+    unseen_file: Path | None = None
+    val: Size = 0.2
+
+    def split(self, dataset: Dataset, draw: Draw) -> Split:
+        seen = _seen_labels(self, dataset, draw, "clean")
+        clean = rows_by_rule("clean", dataset.targets, seen)
+        rest = np.flatnonzero(clean)
+        val = _draw_rows(dataset, draw, rest, self.val, "val")
+        return Split(np.setdiff1d(rest, val), val, ~clean, seen, "clean")
+
+
+def usual_unseen_count(targets: Array, rule: RowRule) -> int:
+    """A quarter of the labels, or fewer where each takes its instances out of training."""
+    labels = targets.shape[1]
+    per_instance = np.sum(targets == PRESENT) / len(targets)
+    share = 1 / max(4, 2 * per_instance) if rule == "clean" else 1 / 4
+    return min(max(2, math.floor(labels * share)), labels - 1)
+
+
+def _instance_first(
+    sizes: InstanceFirst | Supervised, dataset: Dataset, draw: Draw, seen: Array, rule: RowRule
+) -> Split:
+    test = dataset.rows_in("test")
+    given_val = dataset.rows_in("val")
+    if len(test) == 0:
+        free = np.setdiff1d(np.arange(len(dataset)), given_val)
+        test = _draw_rows(dataset, draw, free, sizes.test, "test")
+    rest = np.setdiff1d(np.flatnonzero(rows_by_rule(rule, dataset.targets, seen)), test)
+    if len(given_val):
+        val = np.intersect1d(rest, given_val)
+    else:
+        val = _draw_rows(dataset, draw, rest, sizes.val, "val")
+    return Split(np.setdiff1d(rest, val), val, test, seen, rule)
+
+
+def _draw_rows(dataset: Dataset, draw: Draw, rows: Array, size: float, part: str) -> Array:
+    count = _count(size, len(rows))
+    if len(rows) == 0 or count == 0:
+        return rows[:0]
+    if count >= len(rows):
+        raise InputError(
+            f"{part}={size} takes all of the {len(rows)} rows that are left, so there is nothing "
+            "to train on"
+        )
+    drawn = draw.rows(rows, dataset.ids if dataset.groups is None else dataset.groups, count, part)
+    if len(drawn) == 0:
+        remedy = "; val=0 does without" if part == "val" else ""
+        raise InputError(
+            f"the {part} set takes whole groups, and all {len(rows)} rows are in one group{remedy}"
+        )
+    return drawn
+
+
+def _seen_labels(
+    choice: InstanceFirst | LabelFirst, dataset: Dataset, draw: Draw, rule: RowRule
+) -> Array:
+    labels = len(dataset.labels)
+    if choice.unseen_file is not None:
+        if choice.unseen is not None:
+            raise InputError("give unseen= or unseen_file=, not both")
+        return ~np.isin(dataset.labels, _read_names(choice.unseen_file, dataset.labels))
+    if choice.unseen is None:
+        count = usual_unseen_count(dataset.targets, rule)
+    else:
+        count = _count(choice.unseen, labels)
+    if not 0 < count < labels:
+        raise InputError(
+            f"unseen={count} of {labels} labels: at least one must be seen and one unseen"
+        )
+    return ~np.isin(np.arange(labels), draw.order(dataset.labels, "labels")[:count])
+
+
+def _count(size: float, total: int) -> int:
+    """A count as it is; a fraction rounded to the nearest count, but not to nothing."""
+    if isinstance(size, int) or size == 0:
+        return int(size)
+    return max(1, math.floor(size * total + 0.5))
+
+
+def _read_names(path: Path, labels: tuple[str, ...]) -> list[str]:
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"cannot read unseen_file {path} as UTF-8 text: {error}") from None
+    names = [line if line in labels else line.strip() for line in lines if line.strip()]
+    if not names:
+        raise InputError(f"{path} names no label")
+    if strays := [name for name in names if name not in labels]:
+        raise InputError(f"{path}: {unknown('label', strays[0], labels)}")
+    return names

@@ -1,0 +1,26 @@
+"""The parts that methods written in torch share. Importing this package imports torch."""
+
+from zsbench.training.batching import Batch, as_tensor, tensor_batches, valid_steps
+from zsbench.training.layers import Linear, Standardise, linear, load_weights, weights_of
+from zsbench.training.losses import PairLoss, mean_pair_loss, pair_sums, regularised_rank_loss
+from zsbench.training.runtime import autocast
+from zsbench.training.stopping import EarlyStopping, validation_i_map
+
+__all__ = [
+    "Batch",
+    "EarlyStopping",
+    "Linear",
+    "PairLoss",
+    "Standardise",
+    "as_tensor",
+    "autocast",
+    "linear",
+    "load_weights",
+    "mean_pair_loss",
+    "pair_sums",
+    "regularised_rank_loss",
+    "tensor_batches",
+    "valid_steps",
+    "validation_i_map",
+    "weights_of",
+]
