@@ -1,0 +1,83 @@
+import os
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from hypothesis import settings
+
+import zsbench
+from zsbench.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+REAL_DATA = [Path(p).absolute() for p in os.environ.get("ZSBENCH_DATA", "").split(os.pathsep) if p]
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """Each test works in an empty folder, and sees none of the user's datasets."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ZSBENCH_DATA", "")
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user-data"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    def find(name):
+        for folder in REAL_DATA:
+            if (folder / name).exists():
+                return folder / name
+        pytest.skip(f"{name} is not in the folder that ZSBENCH_DATA names")
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def small_kitchen():
+    return zsbench.load_dataset("kitchen:instances=240,labels=16,steps=6,dim=12")
+
+
+@pytest.fixture
+def cli():
+    """Run a command in this process, and check its exit status."""
+
+    def invoke(*arguments, status=0):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return invoke
+
+
+@pytest.fixture
+def install(tmp_path, monkeypatch):
+    """Make modules importable, and register entry points as an installed distribution would."""
+    site = tmp_path / "site"
+    site.mkdir()
+    monkeypatch.syspath_prepend(site)
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+
+    def write(files, distribution="stranger", **groups):
+        for name, source in files.items():
+            (site / name).parent.mkdir(exist_ok=True)
+            (site / name).write_text(textwrap.dedent(source))
+            sys.modules.pop(name.removesuffix(".py").replace("/", "."), None)
+        if groups:
+            info = site / f"{distribution}-1.0.dist-info"
+            info.mkdir(exist_ok=True)
+            (info / "METADATA").write_text(f"Name: {distribution}\nVersion: 1.0\n")
+            (info / "RECORD").write_text("".join(f"{name},,\n" for name in files))
+            sections = (f"[zsbench.{kind}]\n" + "\n".join(lines) for kind, lines in groups.items())
+            (info / "entry_points.txt").write_text("\n".join(sections))
+        sys.path_importer_cache.pop(str(site), None)
+        return site
+
+    yield write
+    for name, module in list(sys.modules.items()):
+        if str(site) in (getattr(module, "__dict__", {}).get("__file__") or ""):
+            del sys.modules[name]

@@ -1,0 +1,81 @@
+"""Small synthetic data and simple methods for the tests."""
+
+import json
+from dataclasses import dataclass
+
+import h5py
+import numpy as np
+
+import zsbench
+from zsbench.runs.run import labels_of, make_task
+from zsbench.splits.protocols import InstanceFirst
+
+SMALL = "kitchen:instances=240,labels=16,steps=6,dim=12"
+QUICK_JLRE = "jlre:hidden=8,dense=16,semantic_hidden=8,embedding_size=8,epochs=2"
+
+
+@dataclass
+class Ridge(zsbench.Method):
+    """Ridge regression from features to label space."""
+
+    alpha: float = 1.0
+
+    def fit(self, task: zsbench.Task) -> None:
+        x = task.train.pooled
+        y = task.train_targets @ task.labels.embeddings[task.labels.seen]
+        self.weights = np.linalg.solve(x.T @ x + self.alpha * np.eye(x.shape[1]), x.T @ y)
+
+    def score(self, instances: zsbench.Instances, labels: zsbench.Labels) -> np.ndarray:
+        return instances.pooled @ self.weights @ labels.embeddings.T
+
+
+def entries(count=120, width=12, steps=None, seed=0, **changes):
+    """The entries of a learnable dataset. A change to None removes an entry."""
+    rng = np.random.default_rng(seed)
+    words = rng.standard_normal((width, 5)).astype(np.float32)
+    targets = (rng.random((count, width)) < 0.15).astype(np.int8)
+    features = targets @ words @ rng.standard_normal((5, 7))
+    if steps:
+        features = features[:, None].repeat(steps, axis=1)
+    made = {
+        "features": (features + 0.3 * rng.standard_normal(features.shape)).astype(np.float32),
+        "targets": targets,
+        "labels": [f"label {number}" for number in range(width)],
+        "ids": [f"{number:06}" for number in range(count)],
+        "embeddings": {"words": words},
+    }
+    return {name: value for name, value in (made | changes).items() if value is not None}
+
+
+def dataset(**options):
+    return zsbench.Dataset(**entries(**options))
+
+
+def write_plain(path, content, **attributes):
+    """A dataset file as a user would write it, with plain h5py."""
+    with h5py.File(path, "w") as file:
+        file.attrs.update({"format": "zsbench-dataset", "version": 1} | attributes)
+        for name, value in content.items():
+            if isinstance(value, dict):
+                file.create_group(name).update(value)
+            else:
+                file[name] = value
+    return path
+
+
+def task_of(data, protocol=None, **settings):
+    """A task, its test instances and their targets."""
+    split = (protocol or InstanceFirst()).split(data, zsbench.Draw(0, 0))
+    labels = labels_of(data, data.default_embedding, split.seen)
+    task = make_task(data, split, labels, **settings)
+    return task, data.instances.take(split.test), data.targets[split.test]
+
+
+def values(rows):
+    """From `--format json` or `Results`, each row's values by what it measures."""
+    rows = json.loads(rows if isinstance(rows, str) else rows.table("json"))
+    return {(r["protocol"], r["method"], r["scenario"], r["metric"]): r["values"] for r in rows}
+
+
+def trained(results):
+    return sum(not outcome.reused for outcome in results.outcomes)

@@ -1,0 +1,64 @@
+"""zsbench as users get it: installed into a new environment, and run from another folder."""
+
+import inspect
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import samples
+from zsbench.study import built_in_studies
+
+pytestmark = pytest.mark.install
+
+ROOT = Path(__file__).parents[1]
+RIDGE_PROJECT = """
+[project]
+name = "zsbench-ridge"
+version = "1.0"
+
+[project.entry-points."zsbench.methods"]
+ridge = "zsbench_ridge:Ridge"
+"""
+
+
+def call(*command):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def pip_install(requirement):
+    constraints = ROOT / "constraints.txt"
+    call("env/bin/pip", "install", "--no-compile", "--constraint", constraints, requirement)
+
+
+def wheel():
+    call(sys.executable, "-m", "build", "--outdir", "dist", ROOT)
+    return next(Path("dist").glob("*.whl"))
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_installed_copy_runs_jlre_and_a_strangers_plugin(origin):
+    call(sys.executable, "-m", "venv", "env")
+    pip_install(wheel() if origin == "wheel" else f"git+{ROOT.as_uri()}")
+    table = call("env/bin/zsbench", "run", "--method", "jlre", "--protocol", "lfs")
+    assert "kitchen (synthetic), lfs" in table
+    assert table.count("±") == 3 * 5 + 1
+
+    listed = call("env/bin/zsbench", "list", "studies")
+    assert built_in_studies()
+    assert all(name in listed for name in built_in_studies())
+
+    Path("ridge").mkdir()
+    Path("ridge/pyproject.toml").write_text(RIDGE_PROJECT)
+    imports = "from dataclasses import dataclass\nimport numpy as np\nimport zsbench\n"
+    Path("ridge/zsbench_ridge.py").write_text(imports + inspect.getsource(samples.Ridge))
+    pip_install("./ridge")
+    options = ["-p", "ifs", "--scenario", "unseen", "--metric", "l-map", "--format", "json"]
+    ridge, prior = json.loads(
+        call("env/bin/zsbench", "run", "-m", "ridge", "-m", "prior", *options)
+    )
+    assert ridge["mean"] > prior["mean"]

@@ -1,0 +1,274 @@
+"""What is reused, what trains again, and what a stored run holds."""
+
+import json
+import pickle
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import samples
+import zsbench
+from samples import Ridge, trained
+from zsbench import storage
+from zsbench.planning import plan_study
+from zsbench.runs import identity
+from zsbench.runs.datasets import release_dataset
+from zsbench.runs.run import execute
+from zsbench.study import read_study
+
+METHOD = """
+    from dataclasses import dataclass
+    import zsbench
+
+    @dataclass
+    class Mine(zsbench.Method):
+        def fit(self, task):
+            {imports}
+            self.sign = sign()
+
+        def score(self, instances, labels):
+            return self.sign * instances.pooled[:, :5] @ labels.embeddings.T
+"""
+
+
+def run(**choices):
+    usual = {"dataset": samples.dataset(), "method": Ridge(), "protocol": "ifs", "trials": 1}
+    return zsbench.run(**usual | choices)
+
+
+def test_a_repeated_command_reuses_runs_in_any_order():
+    first = run(method=["prior:temperature=0.1", Ridge()], protocol=["lfs", "ifs:val=9,unseen=3"])
+    again = run(method=[Ridge(alpha=1), "prior"], protocol=["ifs:unseen=3,val=9", "lfs"], threads=1)
+    assert (trained(first), trained(again)) == (4, 0)
+    assert trained(run(protocol="lfs", force=True)) == 1
+
+
+def test_more_trials_and_methods_change_no_other_number():
+    few = samples.values(run(method="rgs:repeats=2", trials=2, out="a"))
+    many = samples.values(run(method=[Ridge(), "rgs:repeats=2"], trials=3, out="b"))
+    assert few == {key: many[key][:2] for key in few}
+
+
+def test_the_order_of_a_files_rows_changes_nothing():
+    content = samples.entries(steps=3, groups=np.arange(120) % 20)
+    order = np.random.default_rng(0).permutation(120)
+    per_row = ("features", "targets", "ids", "groups")
+    shuffled = content | {name: np.array(content[name])[order] for name in per_row}
+    one, other = (
+        run(dataset=zsbench.Dataset(**c), method=samples.QUICK_JLRE, force=True)
+        for c in (content, shuffled)
+    )
+    assert samples.values(one) == samples.values(other)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"seed": 1},
+        {"precision": "bfloat16"},
+        {"method": Ridge(alpha=-1.0)},
+        {"protocol": "ifs:unseen=2"},
+    ],
+    ids=str,
+)
+def test_another_choice_trains_again(change):
+    run()
+    assert trained(run(**change)) == 1
+
+
+@pytest.mark.parametrize("entry", ["features", "targets", "embeddings", "similarities"])
+def test_one_changed_value_in_the_data_trains_again(entry):
+    content = samples.entries(similarities={"words": np.eye(12)})
+    assert trained(run(dataset=samples.write_plain("data.h5", content))) == 1
+    assert trained(run(dataset=samples.write_plain("moved.h5", content))) == 0
+    array = content[entry]["words"] if isinstance(content[entry], dict) else content[entry]
+    array[5, 3] = 1 - array[5, 3]
+    assert trained(run(dataset=samples.write_plain("data.h5", content))) == 1
+
+
+@pytest.mark.parametrize(
+    ("module", "helper", "imports"),
+    [
+        ("mine.py", "helper.py", "from helper import sign"),
+        ("mine.py", "helper.py", "from middle import sign"),
+        ("mine.py", "helper.py", "sign = __import__('helper').sign"),
+        ("mine/__init__.py", "mine/helper.py", "from .helper import sign"),
+    ],
+)
+def test_an_edit_to_a_helper_alone_trains_again(install, module, helper, imports):
+    files = {
+        module: METHOD.format(imports=imports),
+        "middle.py": "from helper import sign",
+        helper: "def sign(): return 1",
+    }
+    install(files, methods=["mine = mine:Mine"])
+    first = run(method="mine")
+    install({"unrelated.py": "pass"})
+    assert trained(run(method="mine")) == 0
+    install(files | {helper: "def sign(): return -1"})
+    edited = run(method="mine")
+    assert (trained(edited), edited.failures) == (1, [])
+    assert samples.values(edited) != samples.values(first)
+
+
+def test_old_code_in_memory_is_not_stored_as_the_new(install, caplog):
+    files = {"mine.py": METHOD.format(imports="from helper import sign")}
+    site = install(files | {"helper.py": "def sign(): return 1"}, methods=["mine = mine:Mine"])
+    run(method="mine")
+    run(method="mine")
+    (site / "helper.py").write_text("def sign(): return -1")
+    stale = run(method="mine")
+    assert "helper was edited after its import" in caplog.text
+    install({"helper.py": "def sign(): return -1"})
+    assert samples.values(run(method="mine")) != samples.values(stale)
+
+
+def test_an_edit_to_the_training_helpers_trains_again(tmp_path, monkeypatch):
+    helper = tmp_path / "losses.py"
+    monkeypatch.setattr(identity, "_TRAINING_CODE", (*identity._TRAINING_CODE, str(helper)))
+    monkeypatch.setattr(identity, "harness_digest", identity.harness_digest.__wrapped__)
+    for text, expected in [("one", 1), ("one", 0), ("other", 1)]:
+        helper.write_text(text)
+        assert trained(run()) == expected
+
+
+@dataclass
+class WithFile(Ridge):
+    weights_file: str = ""
+
+
+def test_a_parameter_that_is_a_file_counts_by_content():
+    for text, expected in [("one", 1), ("one", 0), ("other", 1)]:
+        Path("weights.txt").write_text(text)
+        assert trained(run(method=WithFile(weights_file="weights.txt"))) == expected
+
+
+def test_a_method_without_source_is_never_reused():
+    namespace = {"Ridge": Ridge, "__name__": "notebook"}
+    exec("class Cell(Ridge): pass", namespace)
+    assert [trained(run(method=namespace["Cell"]())) for _ in range(2)] == [1, 1]
+
+
+@dataclass
+class Flaky(Ridge):
+    def fit(self, task):
+        if Path("broken").exists():
+            raise RuntimeError("not now")
+        super().fit(task)
+
+
+def test_a_failed_run_is_never_reused():
+    Path("broken").touch()
+    assert run(method=Flaky).failures
+    Path("broken").unlink()
+    again = run(method=Flaky)
+    assert (trained(again), again.failures) == (1, [])
+
+
+def test_a_new_metric_never_trains():
+    methods, metric = [Ridge(), "rgs:repeats=5"], "macro-f1:k=2"
+    run(dataset=samples.SMALL, method=methods, out="a")
+    run(dataset=samples.SMALL, method=methods, out="b")
+    expected = samples.values(run(dataset=samples.SMALL, method=methods, metric=metric, out="c"))
+    again = run(dataset=samples.SMALL, method=methods, metric=metric, out="a")
+    assert (trained(again), samples.values(again)) == (0, expected)
+    assert samples.values(zsbench.load_results("b", metric=metric)) == expected
+
+
+def test_an_edited_metric_is_computed_again(install):
+    source = "import zsbench\nclass Mine(zsbench.Metric):\n  def compute(self, s, t): return {}"
+    for value in (0.25, 0.75):
+        install({"mine.py": source.format(value)}, metrics=["mine = mine:Mine"])
+        assert run(metric="mine").rows[0].mean == value
+
+
+def test_repeats_are_averaged():
+    spreads = [
+        run(
+            method=f"rgs:repeats={count}",
+            trials=8,
+            protocol="supervised:val=0",
+            metric="recall",
+            scenario="gzsl",
+        )
+        .rows[0]
+        .sem
+        for count in (1, 100)
+    ]
+    assert spreads[1] < spreads[0] / 3
+
+
+def test_a_stored_run_stands_alone():
+    results = run(method=samples.QUICK_JLRE, scenario="gzsl", metric="l-map", threads=1)
+    stored = results.stored_run(results.outcomes[0])
+    assert zsbench.evaluate(stored.scores, stored.truth.targets, "l-map") == results.rows[0].mean
+    assert (len(stored.ids), len(stored.truth.labels), stored.truth.seen.sum()) == (24, 12, 9)
+    assert [point["epoch"] for point in stored.info.curve] == [1, 2]
+    provenance = stored.info.provenance
+    assert (provenance["threads"], provenance["precision"]) == (1, "float32")
+    assert provenance["versions"]["numpy"] == np.__version__
+    assert provenance["hardware"]["cpu"]
+    assert "commit" in provenance
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:200], lambda _: b"", lambda _: b"foreign"])
+def test_a_damaged_run_is_named_and_run_again(damage, caplog):
+    first = run()
+    path = first.store.path(first.outcomes[0].key)
+    path.write_bytes(damage(path.read_bytes()))
+    again = run()
+    assert path.name in caplog.text
+    assert (trained(again), samples.values(again)) == (1, samples.values(first))
+
+
+def test_a_run_from_a_newer_zsbench_is_refused_and_kept():
+    first = run()
+    path = first.store.path(first.outcomes[0].key)
+    storage.write_archive(path, {"format": "zsbench-run", "version": 99}, {})
+    before = path.read_bytes()
+    with pytest.raises(zsbench.InputError, match="upgrade zsbench"):
+        run()
+    assert path.read_bytes() == before
+
+
+def test_an_interrupted_write_leaves_the_old_file():
+    def interrupted():
+        with storage.atomic_path(Path("file")) as temporary:
+            temporary.write_text("half")
+            raise KeyboardInterrupt
+
+    Path("file").write_text("whole")
+    with pytest.raises(KeyboardInterrupt):
+        interrupted()
+    assert [(path.name, path.read_text()) for path in Path().iterdir()] == [("file", "whole")]
+
+
+def test_report_reads_the_latest_manifest_or_a_named_one():
+    first, second = run(seed=1), run(seed=2)
+    earliest = min(Path("results/runs/manifests").iterdir())
+    assert zsbench.load_results().table("json") == second.table("json")
+    assert zsbench.load_results(manifest=earliest.stem).table("json") == first.table("json")
+
+
+def test_a_pickled_run_depends_on_nothing_else():
+    plan = plan_study(read_study(None, {"dataset": samples.SMALL, "method": "prior", "trials": 1}))
+    planned = plan.runs[0][0]
+    expected = execute(planned, plan.measures, print).info.values
+    copy = pickle.loads(pickle.dumps((planned, plan.measures)))
+    release_dataset()
+    assert execute(*copy, print).info.values == expected
+
+
+def test_torch_is_seeded_for_a_method_that_imports_it_late(install):
+    source = METHOD.format(imports="import torch; sign = lambda: torch.randn(12).numpy()")
+    source = source.replace("self.sign * instances", "self.sign + instances")
+    install({"mine.py": source}, methods=["mine = mine:Mine"])
+    samples.write_plain("data.h5", samples.entries())
+    command = [sys.executable, "-m", "zsbench", "run", "-d", "data.h5", "-m", "mine", "-p", "ifs"]
+    printed = subprocess.check_output([*command, "--format", "json", "--trials", "1"])
+    here = run(dataset="data.h5", method="mine", force=True)
+    assert json.loads(printed) == json.loads(here.table("json"))
