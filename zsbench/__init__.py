@@ -17,9 +17,11 @@ _HOMES = {
     "Method": "method",
     "Metric": "metrics.base",
     "Protocol": "splits.split",
+    "Range": "spaces",
     "Results": "results",
     "Scaler": "preprocessing",
     "Scenario": "scenarios",
+    "Space": "spaces",
     "Split": "splits.split",
     "Task": "task",
     "Unsupported": "errors",
@@ -50,6 +52,8 @@ if TYPE_CHECKING:
     from zsbench.preprocessing import unit_length as unit_length
     from zsbench.results import Results as Results
     from zsbench.scenarios import Scenario as Scenario
+    from zsbench.spaces import Range as Range
+    from zsbench.spaces import Space as Space
     from zsbench.splits.draw import Draw as Draw
     from zsbench.splits.split import Protocol as Protocol
     from zsbench.splits.split import Split as Split
