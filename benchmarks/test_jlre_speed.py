@@ -9,8 +9,10 @@ import torch
 import literal_jlre
 import zsbench
 from zsbench_jlre import JLRE
+from zsbench_jlre.ranker import Shape
 
 INSTANCES, STEPS, DIM, LABELS, WORD_SIZE = 6385, 20, 4096, 117, 300
+SHAPE = Shape(STEPS, DIM, WORD_SIZE)
 METHOD = JLRE(hidden=256, dense=2048, embedding_size=800, semantic_hidden=700, lr=1e-4)
 
 
@@ -33,7 +35,7 @@ def task():
 
 @pytest.fixture(scope="module")
 def literal_seconds(task, timed):
-    model = METHOD.build(STEPS, DIM, WORD_SIZE)
+    model = METHOD.build(SHAPE)
     optimisers = [
         torch.optim.Adam(model.visual.parameters(), METHOD.lr),
         torch.optim.Adam(model.semantic.parameters(), METHOD.semantic_lr),
@@ -48,6 +50,6 @@ def test_epoch(benchmark, speedup, task, literal_seconds, precision, target):
     if precision == "bfloat16" and not any(has for f, has in features.items() if "bf16" in f):
         pytest.skip("this CPU has no bfloat16 instructions")
     task = dataclasses.replace(task, precision=precision)
-    learning = METHOD.learning(METHOD.build(STEPS, DIM, WORD_SIZE), task, "ranknet")
+    learning = METHOD.learning(METHOD.build(SHAPE), task, *METHOD.losses())
     benchmark.pedantic(learning.epoch, rounds=1)
     assert speedup("the literal form in float32", literal_seconds) >= target

@@ -32,14 +32,16 @@ def affine(x, layer):
 
 def visual_embeddings(x, visual):
     """Eq. 1: (instances, steps, d_e)."""
-    first, dropout, (dense, _) = visual.hidden
-    x = (x - visual.standardise.mean) / visual.standardise.scale
+    dropout, first, (dense, _) = visual.hidden
+    x = dropout((x - visual.standardise.mean) / visual.standardise.scale)
     h = lstm(x, first) if hasattr(first, "fused") else torch.relu(affine(x, first[0]))
-    return affine(torch.relu(affine(dropout(h), dense)), visual.embed)
+    return affine(torch.relu(affine(h, dense)), visual.embed)
 
 
 def semantic_embeddings(words, semantic):
     """Eq. 2: (labels, d_e)."""
+    if isinstance(semantic, torch.nn.Identity):
+        return words
     (hidden, _), embed = semantic
     return affine(torch.relu(affine(words, hidden)), embed)
 

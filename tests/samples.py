@@ -7,6 +7,9 @@ import h5py
 import numpy as np
 
 import zsbench
+from zsbench import registry
+from zsbench.choices import Item, choose
+from zsbench.parameters import fresh, parameters, required
 from zsbench.runs.run import labels_of, make_task
 from zsbench.splits.protocols import InstanceFirst
 
@@ -79,3 +82,20 @@ def values(rows):
 
 def trained(results):
     return sum(not outcome.reused for outcome in results.outcomes)
+
+
+def shrunk(method, **changes):
+    """A method with its sizes cut down, so that it fits in a moment."""
+    small = {"hidden": 16, "dense": 16, "semantic_hidden": 32, "embedding_size": 16, "epochs": 2}
+    wanted = small | {"repeats": 2, "iterations": 25} | changes
+    return fresh(method, **{k: v for k, v in wanted.items() if k in parameters(method)})
+
+
+def built_in_methods():
+    """The names of the methods that zsbench ships and `-m all` runs."""
+    own = [entry for entry in registry.entries("method") if entry.distribution == "zsbench"]
+    return [entry.name for entry in own if not required(entry.load(zsbench.Method))]
+
+
+def method_named(spec):
+    return choose("method", Item(spec)).plugin

@@ -8,8 +8,9 @@ import torch
 import literal_jlre
 import samples
 import zsbench
-from zsbench_jlre import JLRE, networks
+from zsbench_jlre import JLRE, NRC, RLR, WSE, networks
 from zsbench_jlre.pooling import Pooling, relatedness
+from zsbench_jlre.ranker import Shape
 
 TINY = JLRE(hidden=6, dense=10, semantic_hidden=7, embedding_size=5, epochs=2, windows=3)
 
@@ -35,14 +36,14 @@ def test_an_epoch_equals_the_literal_one(loss, pooling, form, monkeypatch):
     task, _, _ = samples.task_of(zsbench.Dataset(**content))
     method = tiny(loss=loss, pooling=pooling, margin=0.5, batch_size=8, dropout=0)
     torch.manual_seed(0)
-    ours = method.build(steps, 7, 5)
+    ours = method.build(Shape(steps, 7, 5))
     ours.visual.standardise.adopt(zsbench.Scaler.fit_steps(task.train))
     literal, start = copy.deepcopy(ours), copy.deepcopy(ours.state_dict())
 
     def descents(model):
         return [torch.optim.SGD(part.parameters(), 0.5) for part in (model.visual, model.semantic)]
 
-    learning = method.learning(ours, task, loss)
+    learning = method.learning(ours, task, *method.losses())
     learning.visual_optimiser, learning.semantic_optimiser = descents(ours)
     torch.manual_seed(1)
     found = list(learning.epoch().values())
@@ -125,3 +126,42 @@ def test_jlre_transfers_on_kitchen_but_far_from_perfectly():
     )
     jlre, chance = (row.mean for row in results.rows)
     assert 2 * chance < jlre < 0.8
+
+
+@pytest.mark.parametrize("cls", [NRC, WSE, RLR])
+@pytest.mark.parametrize("loss", ["ranknet", "hinge"])
+def test_an_ablation_scores_as_the_equations_do(small_kitchen, cls, loss):
+    task, test, _ = samples.task_of(small_kitchen)
+    method = fitted(cls(hidden=6, dense=10, epochs=1, loss=loss), task)
+    (model,) = method.models
+    _, x, lengths = next(test.batches(len(test)))
+    visual = literal_jlre.visual_embeddings(torch.from_numpy(x), model.visual)
+    semantic = literal_jlre.semantic_embeddings(method.words(task.labels), model.semantic)
+    expected = literal_jlre.scores(visual, semantic, lengths).detach()
+    np.testing.assert_allclose(method.score(test, task.labels), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("cls", "blind"), [(NRC, True), (JLRE, False)])
+def test_only_the_recurrence_sees_order(small_kitchen, cls, blind):
+    task, test, _ = samples.task_of(small_kitchen)
+    method = fitted(cls(hidden=6, dense=10, epochs=1), task)
+    _, x, _ = next(test.batches(len(test)))
+    scores = (method.score(zsbench.Instances(steps), task.labels) for steps in (x, x[:, ::-1]))
+    assert np.allclose(*scores, atol=1e-5) == blind
+
+
+def test_wse_scores_are_linear_in_the_label_vectors(small_kitchen):
+    task, test, _ = samples.task_of(small_kitchen)
+    method = fitted(WSE(hidden=6, dense=10, epochs=1), task)
+    negated = dataclasses.replace(task.labels, embeddings=-task.labels.embeddings)
+    np.testing.assert_allclose(method.score(test, negated), -method.score(test, task.labels))
+
+
+def test_rlr_never_reads_the_label_vectors(small_kitchen):
+    task, test, _ = samples.task_of(small_kitchen)
+    blank = dataclasses.replace(task.labels, embeddings=0 * task.labels.embeddings)
+    scores = [
+        fitted(RLR(hidden=6, dense=10, epochs=1), each).score(test, each.labels)
+        for each in (task, dataclasses.replace(task, labels=blank))
+    ]
+    assert np.array_equal(*scores)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -42,6 +42,8 @@ class Choice(Generic[P]):
     spec: str
     name: str
     given: frozenset[str] = frozenset()
+    space: Mapping[str, Any] | None = None
+    """For a method, a search space that replaces its own."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Item:
     value: Any
     name: str | None = None
     folder: Path = dataclasses.field(default_factory=Path)
+    space: Mapping[str, Any] | None = None
 
 
 def choose(kind: str, item: Item) -> Choice[Any]:
@@ -59,11 +62,16 @@ def choose(kind: str, item: Item) -> Choice[Any]:
         plugin, given = _from_text(kind, spec, item.folder)
     else:
         plugin, spec, given = _from_object(kind, item.value)
-    return Choice(plugin, spec, item.name or spec, frozenset(given))
+    return Choice(plugin, spec, item.name or spec, frozenset(given), item.space)
 
 
-def choose_all(kind: str, items: Iterable[Item], failures: list[str]) -> list[Choice[Any]]:
-    """Each distinct plugin once, in the order given. A broken one is added to `failures`."""
+def choose_all(
+    kind: str, items: Iterable[Item], failures: list[str], tuned: bool = False
+) -> list[Choice[Any]]:
+    """Each distinct plugin once, in the order given. A broken one is added to `failures`.
+
+    Under tuning, giving a parameter its default value fixes it, which makes another choice.
+    """
     chosen: list[Choice[Any]] = []
     for item in _expand(kind, items):
         try:
@@ -71,7 +79,8 @@ def choose_all(kind: str, items: Iterable[Item], failures: list[str]) -> list[Ch
         except PluginError as error:
             failures.append(str(error))
             continue
-        if not any(_same(choice.plugin, other.plugin) for other in chosen):
+        rivals = (other for other in chosen if not tuned or other.given == choice.given)
+        if not any(_same(choice, other) for other in rivals):
             name = distinct_name(choice.name, [other.name for other in chosen])
             spec = distinct_name(choice.spec, [other.spec for other in chosen])
             chosen.append(dataclasses.replace(choice, name=name, spec=spec))
@@ -141,11 +150,11 @@ def _from_object(kind: str, plugin: Any) -> tuple[Any, str, Iterable[str]]:
     return checked(plugin, name), format_spec(name, given), given
 
 
-def _same(one: object, other: object) -> bool:
+def _same(one: Choice[Any], other: Choice[Any]) -> bool:
     """Whether two plugins have one canonical form. A count of 1 is not a fraction of 1.0."""
-    if type(one) is not type(other):
+    if type(one.plugin) is not type(other.plugin) or one.space != other.space:
         return False
-    mine, theirs = parameters(one), parameters(other)
+    mine, theirs = parameters(one.plugin), parameters(other.plugin)
     try:
         return mine == theirs and repr(mine) == repr(theirs)
     except (ValueError, RuntimeError):  # Arrays have no single truth value.

@@ -8,6 +8,7 @@ from zsbench.arrays import Array
 from zsbench.errors import Unsupported
 from zsbench.instances import Instances
 from zsbench.parameters import defaults
+from zsbench.spaces import Space
 from zsbench.task import Labels, Task
 
 
@@ -22,6 +23,16 @@ class Method(ABC):
 
     repeats: int = 1
     """Metrics are averaged over this many calls of `score`, each under a seed of its own."""
+
+    @property
+    def search_space(self) -> Space:
+        """What `--tune` searches. A plain class attribute will do."""
+        return {}
+
+    @property
+    def paper_space(self) -> Space:
+        """The grid of the method's paper, which `--tune-space paper` searches."""
+        return self.search_space
 
     @abstractmethod
     def fit(self, task: Task) -> None:

@@ -91,6 +91,12 @@ def read_parameter(cls: type, name: str, key: str, text: str, folder: Path = Pat
     raise _invalid(name, key, text, errors[0])
 
 
+def typed_parameters(plugin: object, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Parameters that were stored as JSON, as the types that their fields declare."""
+    cls = type(plugin)
+    return {k: read_parameter(cls, cls.__name__, k, format_value(v)) for k, v in stored.items()}
+
+
 def _readings(parsed: Any, text: str) -> list[Any]:
     """What a text may mean, likeliest first. Python's None, True and .5 are not TOML."""
     readings = [_KEYWORDS.get(text.lower(), parsed), text]

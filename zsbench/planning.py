@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
+from typing import NamedTuple
 
 from zsbench import registry
 from zsbench.choices import Choice, Item, MissingDataset, choose_all, distinct_name
@@ -14,14 +15,18 @@ from zsbench.method import Method
 from zsbench.parameters import fresh
 from zsbench.runs.datasets import DatasetRef
 from zsbench.runs.identity import method_identity
-from zsbench.runs.manifest import DatasetRecord, Manifest, MeasureRecord, Outcome
+from zsbench.runs.manifest import DatasetRecord, Manifest, MeasureRecord, Outcome, TuningRecord
 from zsbench.runs.measures import Measure, cross
 from zsbench.runs.run import Run
+from zsbench.spaces import Space
 from zsbench.splits.draw import Draw
 from zsbench.splits.file import SavedSplits
 from zsbench.splits.split import Protocol, Split, draw_split
 from zsbench.splits.summary import SplitSummary
 from zsbench.study import Study
+from zsbench.tuning.search import Tuning
+from zsbench.tuning.selection import rehearse
+from zsbench.tuning.spaces import space_of
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +51,9 @@ def plan_study(study: Study, threads: int | None = None) -> Plan:
     sources = _choose_datasets(study, broken)
     protocols: list[Choice[Protocol]] = choose_all("protocol", study.protocols, broken)
     plan.measures = plan_measures(study.scenarios, study.metrics, plan.manifest)
-    methods: list[Choice[Method]] = choose_all("method", study.methods, broken)
-    identities = [method_identity(method.plugin) for method in methods]
+    entrants = _entrants(study, broken)
+    if study.tune:
+        plan.manifest.tuning = TuningRecord(budget=study.tune_budget, selection=study.selection)
 
     for source in sources:
         try:
@@ -57,27 +63,61 @@ def plan_study(study: Study, threads: int | None = None) -> Plan:
             continue
         dataset = ref.load()
         name = _record_dataset(plan.manifest, ref, dataset)
-        embeddings = dict.fromkeys(
-            map(dataset.embedding_name, study.embeddings or [dataset.default_embedding])
-        )
-        splits = list(_splits(study, protocols, dataset, broken))
-        for embedding, (protocol, draw, split) in product(embeddings, splits):
+        embeddings = map(dataset.embedding_name, study.embeddings or [dataset.default_embedding])
+        splits = _splits(study, protocols, dataset, broken)
+        for embedding, (protocol, draw, split) in product(dict.fromkeys(embeddings), splits):
             summary = SplitSummary.of(split, dataset)
-            for method, identity in zip(methods, identities, strict=True):
+            tunings = _tunings(study, entrants, split, dataset, draw)
+            for entrant, tuning in zip(entrants, tunings, strict=True):
                 run = Run(
                     dataset=ref,
                     embedding=embedding,
                     protocol=protocol,
                     draw=draw,
                     split=split,
-                    method=method,
-                    method_identity=identity,
+                    method=entrant.method,
+                    method_identity=entrant.identity,
                     precision=study.precision,
                     threads=threads,
+                    tuning=tuning,
                 )
                 plan.runs.append((run, _outcome_of(run, name, summary)))
     plan.manifest.outcomes = [outcome for _, outcome in plan.runs]
     return plan
+
+
+class Entrant(NamedTuple):
+    """A method, with what is the same in all its runs. An empty space means no tuning."""
+
+    method: Choice[Method]
+    identity: str
+    space: Space
+
+
+def _entrants(study: Study, broken: list[str]) -> list[Entrant]:
+    entrants = []
+    for method in choose_all("method", study.methods, broken, study.tune):
+        try:
+            space = space_of(method, study.tune_space) if study.tune else {}
+        except PluginError as error:
+            broken.append(str(error))
+        else:
+            entrants.append(Entrant(method, method_identity(method.plugin), space))
+    return entrants
+
+
+def _tunings(
+    study: Study, entrants: list[Entrant], split: Split, dataset: Dataset, draw: Draw
+) -> list[Tuning | None]:
+    """All methods rehearse on the same rows and labels, with the same budget."""
+    if not any(entrant.space for entrant in entrants):
+        return [None] * len(entrants)
+    try:
+        rehearsal = rehearse(study.selection, split, dataset, draw)
+    except InputError as error:
+        where = f"{dataset.name or 'the dataset'}, trial {draw.trial}"
+        raise InputError(f"cannot tune by {study.selection} on {where}: {error}") from None
+    return [Tuning(e.space, study.tune_budget, rehearsal) if e.space else None for e in entrants]
 
 
 def plan_measures(

@@ -52,3 +52,22 @@ class Scaler:
 
     def __call__(self, x: Array) -> Array:
         return (x - self.mean) / self.scale
+
+
+@storable
+@dataclass(frozen=True, eq=False)
+class LinearFeatures:
+    """Pooled features for a linear model: standardised, of unit length, then a constant 1.
+
+    At unit length, one penalty suits features of any scale and number.
+    """
+
+    scaler: Scaler
+
+    @classmethod
+    def fit(cls, instances: Instances) -> Self:
+        return cls(Scaler.fit(instances.pooled))
+
+    def __call__(self, instances: Instances) -> Array:
+        scaled = unit_length(self.scaler(instances.pooled))
+        return np.pad(scaled, [(0, 0), (0, 1)], constant_values=1)

@@ -21,6 +21,8 @@ from zsbench.choices import Item
 from zsbench.errors import InputError, unknown
 from zsbench.storage import first_problem
 from zsbench.task import Precision
+from zsbench.tuning.selection import Selection
+from zsbench.tuning.spaces import SpaceName
 
 
 def _as_list(chosen: Any) -> list[Any]:
@@ -29,14 +31,19 @@ def _as_list(chosen: Any) -> list[Any]:
 
 def _as_items(chosen: Any, info: ValidationInfo) -> list[Item]:
     folder = (info.context or {}).get("folders", {}).get(info.field_name, Path())
+    optional = ["name", "space"] if info.field_name == "methods" else ["name"]
     items = []
     for entry in _as_list(chosen):
-        if not isinstance(entry, Mapping):
-            items.append(Item(entry, None, folder))
-        elif "spec" in entry and set(entry) <= {"spec", "name"}:
-            items.append(Item(entry["spec"], str(entry.get("name", "")) or None, folder))
-        else:
-            raise ValueError(f"an entry has `spec` and optionally `name`, not {', '.join(entry)}")
+        table = entry if isinstance(entry, Mapping) else {"spec": entry}
+        if "spec" not in table or not set(table) <= {"spec", *optional}:
+            raise ValueError(
+                f"an entry has `spec` and optionally {' and '.join(optional)}, "
+                f"not {', '.join(table)}"
+            )
+        if not isinstance(table.get("space", {}), Mapping):
+            raise ValueError("`space` must be a table of parameters")
+        name = str(table.get("name", "")) or None
+        items.append(Item(table["spec"], name, folder, table.get("space")))
     return items
 
 
@@ -60,6 +67,10 @@ class Study(BaseModel):
     seed: int = 0
     dev: bool = False
     precision: Precision = "float32"
+    tune: bool = False
+    tune_budget: PositiveInt = 20
+    tune_space: SpaceName = "own"
+    selection: Selection = "validation"
 
 
 def read_study(study: str | os.PathLike[str] | None, choices: Mapping[str, Any]) -> Study:
@@ -71,6 +82,9 @@ def read_study(study: str | os.PathLike[str] | None, choices: Mapping[str, Any])
     except (OSError, ValueError) as error:
         raise InputError(f"{where}{error}") from None
     given = _by_field({key: value for key, value in choices.items() if value is not None})
+    idle = [key for key in ("tune_budget", "tune_space", "selection") if key in given]
+    if idle and "tune" not in in_file | given:
+        raise InputError(f"--{idle[0].replace('_', '-')} does nothing without --tune")
     folders = {key: path.parent for key in in_file if path and key not in given}
     try:
         return Study.model_validate(in_file | given, context={"folders": folders})

@@ -20,7 +20,8 @@ STEPS_PER_PASS = 2048  # Steps embedded at once where no gradient is kept.
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
     lr: float
-    semantic_lr: float
+    semantic_lr: float | None = None
+    """None where there is no semantic model to learn."""
     batch_size: int
     epochs: int
     patience: int
@@ -37,7 +38,8 @@ class AlternateLearning:
         self.positive = as_tensor(task.train_targets, task.device)
         self.ignored = as_tensor(task.train_ignored, task.device)
         self.visual_optimiser = _adam(model.visual, schedule.lr)
-        self.semantic_optimiser = _adam(model.semantic, schedule.semantic_lr)
+        if schedule.semantic_lr:
+            self.semantic_optimiser = _adam(model.semantic, schedule.semantic_lr)
 
     def train(self, **tags: float) -> None:
         """Alternate until validation I-MAP stops rising. `tags` go into the learning curve."""
@@ -49,7 +51,10 @@ class AlternateLearning:
         self.model.eval()
 
     def epoch(self) -> dict[str, float]:
-        return {"visual_loss": self.visual_phase(), "semantic_loss": self.semantic_phase()}
+        losses = {"visual_loss": self.visual_phase()}
+        if self.schedule.semantic_lr:
+            losses["semantic_loss"] = self.semantic_phase()
+        return losses
 
     def visual_phase(self) -> float:
         """Lines 4 and 7, Eq. 6: each instance ranks the labels, whose embeddings stand still."""
@@ -87,11 +92,13 @@ class AlternateLearning:
             scores = relatedness(embed(self.model, task.val), self.model.semantic(self.words))
         positive = as_tensor(task.val_targets, task.device)
         ignored = as_tensor(task.val_ignored, task.device)
-        return {
+        values = {
             "val_i_map": validation_i_map(task, scores) or 0.0,
             "val_visual_loss": self.loss(scores, positive, ignored).mean().item(),
-            "val_semantic_loss": self.loss(scores.T, positive.T, ignored.T).mean().item(),
         }
+        if self.schedule.semantic_lr:
+            values["val_semantic_loss"] = self.loss(scores.T, positive.T, ignored.T).mean().item()
+        return values
 
 
 @torch.no_grad()

@@ -43,6 +43,20 @@ class LSTM(nn.Module):
         return torch.stack(outputs, dim=1)
 
 
+class FeatureDropout(nn.Module):
+    """Drops the same features from all steps of an instance, as Keras does for an LSTM."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.rate = rate
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.rate):
+            return x
+        kept = torch.rand(len(x), 1, x.shape[2], device=x.device) >= self.rate
+        return x * (kept / (1 - self.rate)).to(x.dtype)
+
+
 def dense(inputs: int, units: int) -> nn.Module:
     return nn.Sequential(Linear(inputs, units), nn.ReLU(inplace=True))
 

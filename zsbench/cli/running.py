@@ -33,6 +33,23 @@ if TYPE_CHECKING:
 @options.trials
 @options.seed
 @options.dev
+@click.option("--tune/--no-tune", default=None, help="Search each method's space in each trial.")
+@click.option(
+    "--tune-budget",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Candidates for each method.  [default: 20]",
+)
+@click.option(
+    "--tune-space",
+    type=click.Choice(["own", "paper"]),
+    help="Each method's own space, or its paper's grid.  [default: own]",
+)
+@click.option(
+    "--selection",
+    type=click.Choice(["validation", "held-out-labels"]),
+    help="How candidates are judged.  [default: validation]",
+)
 @click.option("--precision", type=click.Choice(["float32", "bfloat16"]), help="[default: float32]")
 @click.option("--threads", type=click.IntRange(1), metavar="N", help="Threads for each run.")
 @click.option("--force", is_flag=True, help="Train again, even where a run is stored.")

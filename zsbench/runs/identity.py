@@ -11,6 +11,8 @@ from typing import Any
 from zsbench.hashing import digest, file_digest
 from zsbench.parameters import parameters
 from zsbench.runs.source import harness_digest, source_digest
+from zsbench.spaces import Range
+from zsbench.tuning.search import Tuning
 
 # The parts of zsbench that shape what a method learns. Early stopping reads the metrics.
 _TRAINING_CODE = (
@@ -27,6 +29,16 @@ _MEASURING_CODE = ("metrics", "scenarios.py", "runs/measures.py")
 
 def method_identity(method: object) -> str:
     return digest(_identity(method), harness_digest(*_TRAINING_CODE))
+
+
+def tuning_identity(tuning: Tuning) -> str:
+    space = {
+        key: vars(values) if isinstance(values, Range) else _content(values)
+        for key, values in tuning.space.items()
+    }
+    rehearsal = tuning.rehearsal
+    rule = [rehearsal.split.fingerprint(), rehearsal.columns]
+    return digest(space, tuning.budget, rule, harness_digest("tuning"))
 
 
 def measure_identity(scenario: object, metric: object) -> str:

@@ -3,7 +3,7 @@
 import uuid
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
@@ -22,6 +22,11 @@ class MeasureRecord(BaseModel):
     metric: str
     heading: str
     higher_is_better: bool
+
+
+class TuningRecord(BaseModel):
+    budget: int
+    selection: str
 
 
 class DatasetRecord(BaseModel):
@@ -48,6 +53,7 @@ class Outcome(BaseModel):
     reused: bool = False
     floor: bool = False
     transductive: bool = False
+    tuned: dict[str, Any] | None = None
     seconds: float | None = None
     values: dict[str, Value] = {}
 
@@ -59,6 +65,7 @@ class Manifest(BaseModel):
     seed: int
     dev: bool
     precision: Precision
+    tuning: TuningRecord | None = None
     datasets: dict[str, DatasetRecord] = {}
     measures: list[MeasureRecord] = []
     outcomes: list[Outcome] = []

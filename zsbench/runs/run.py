@@ -8,7 +8,8 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
-from itertools import chain
+from itertools import chain, count
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,11 @@ from zsbench.data.dataset import Dataset
 from zsbench.hashing import derive_seed, digest
 from zsbench.instances import Instances
 from zsbench.method import Method
-from zsbench.metrics.base import checked_scores
-from zsbench.parameters import fresh, parameters
+from zsbench.metrics.average_precision import InstanceMAP
+from zsbench.metrics.base import apply_metric, checked_scores
+from zsbench.parameters import fresh, parameters, typed_parameters
 from zsbench.runs.datasets import DatasetRef
+from zsbench.runs.identity import tuning_identity
 from zsbench.runs.measures import Measure, Truth, take_measures
 from zsbench.runs.provenance import provenance
 from zsbench.runs.store import RunInfo, StoredRun
@@ -30,6 +33,7 @@ from zsbench.splits.draw import Draw
 from zsbench.splits.split import Split
 from zsbench.storage import pack, unpack
 from zsbench.task import Labels, Precision, Task
+from zsbench.tuning.search import Candidate, Tuning, best_of, search
 
 OnLog = Callable[[dict[str, float]], None]
 
@@ -47,6 +51,7 @@ class Run:
     method_identity: str
     precision: Precision
     threads: int | None
+    tuning: Tuning | None = None
 
     @cached_property
     def key(self) -> str:
@@ -57,6 +62,7 @@ class Run:
             method_seed(self.draw),
             self.precision,
             self.method_identity,
+            self.tuning and tuning_identity(self.tuning),
         )[:32]
 
 
@@ -74,20 +80,29 @@ def execute(run: Run, measures: Sequence[Measure], on_log: OnLog) -> StoredRun:
         on_log(values)
 
     with _runtime(run) as settings:
+        started = time.perf_counter()
+        candidates = _tune(run, run.tuning, on_log) if run.tuning else []
+        tune_seconds = time.perf_counter() - started
+        tuned = best_of(candidates).parameters if candidates else {}
         labels = labels_of(dataset, run.embedding, split.seen)
         seed = method_seed(run.draw)
         task = make_task(dataset, split, labels, seed=seed, precision=run.precision, on_log=log)
         seed_everything(seed)
-        method = fresh(run.method.plugin)
+        method = fresh(run.method.plugin, **tuned)
         started = time.perf_counter()
         method.fit(task)
         info = RunInfo(
             fit_seconds=time.perf_counter() - started,
+            tune_seconds=tune_seconds,
+            tuned=tuned or None,
+            candidates=candidates,
             key=run.key,
             dataset=run.dataset.source.spec,
             protocol=run.protocol,
             method=run.method.spec,
-            parameters={k: format_value(v) for k, v in parameters(run.method.plugin).items()},
+            parameters={
+                k: format_value(v) for k, v in (parameters(run.method.plugin) | tuned).items()
+            },
             embedding=run.embedding,
             seed=run.draw.seed,
             trial=run.draw.trial,
@@ -113,10 +128,36 @@ def execute(run: Run, measures: Sequence[Measure], on_log: OnLog) -> StoredRun:
     return StoredRun(info, first, dataset.ids[split.test], truth, state_arrays)
 
 
+def _tune(run: Run, tuning: Tuning, on_log: OnLog) -> list[Candidate]:
+    """Search inside the run's own trial: one trial's seen labels are another's unseen."""
+    dataset, seed = run.dataset.load(), method_seed(run.draw)
+    split, columns = tuning.rehearsal.split, tuning.rehearsal.columns
+    labels = labels_of(dataset, run.embedding, split.seen)
+    judged = dataset.instances.take(split.test).detached()
+    targets = dataset.targets[np.ix_(split.test, columns)]
+    numbers = count(1)
+
+    def judge(changes: dict[str, Any]) -> float:
+        number = next(numbers)
+
+        def log(values: dict[str, float]) -> None:
+            on_log({"candidate": number, **values})
+
+        log({})
+        task = make_task(dataset, split, labels, seed=seed, precision=run.precision, on_log=log)
+        seed_everything(seed)
+        method = fresh(run.method.plugin, **changes)
+        method.fit(task)
+        matrices = score_matrices(method, judged, labels, seed)
+        return fmean(apply_metric(InstanceMAP(), m[:, columns], targets) or 0.0 for m in matrices)
+
+    return search(tuning, parameters(run.method.plugin), derive_seed(seed, "search"), judge)
+
+
 def replay(stored: StoredRun, method: Method, dataset: Dataset) -> Iterator[Array]:
     """The score matrices of a method with repeats, regenerated from its state and seeds."""
     info = stored.info
-    method = fresh(method)
+    method = fresh(method, **typed_parameters(method, info.tuned or {}))
     method.load_state(unpack(info.state, stored.state_arrays))
     test = dataset.instances.take(np.searchsorted(dataset.ids, stored.ids))
     labels = labels_of(dataset, info.embedding, stored.truth.seen)

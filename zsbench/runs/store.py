@@ -12,6 +12,7 @@ from zsbench.arrays import Array
 from zsbench.errors import InputError
 from zsbench.runs.measures import Truth, Value
 from zsbench.storage import open_archive, write_archive
+from zsbench.tuning.search import Candidate
 
 FORMAT, VERSION = "zsbench-run", 1
 
@@ -34,6 +35,10 @@ class RunInfo(BaseModel):
     transductive: bool
     fit_seconds: float
     score_seconds: float = 0.0
+    tune_seconds: float = 0.0
+    tuned: dict[str, Any] | None = None
+    """The values that tuning chose."""
+    candidates: list[Candidate] = []
     curve: list[dict[str, float]]
     provenance: dict[str, Any]
     values: dict[str, Value] = {}
@@ -77,7 +82,7 @@ class Store:
             "seen": run.truth.seen,
             **run.state_arrays,
         }
-        write_archive(self.path(run.info.key), run.info.model_dump(), arrays)
+        write_archive(self.path(run.info.key), run.info.model_dump(mode="json"), arrays)
 
     def read_info(self, key: str) -> RunInfo:
         with open_archive(self.path(key), FORMAT, VERSION) as (header, _):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from zsbench.runs.manifest import Manifest, MeasureRecord, Outcome
+from zsbench.specs import format_value
 from zsbench.tables.rows import Row, grouped, settings, summarise
 
 UNDEFINED = "–"
@@ -28,7 +29,12 @@ class Table:
 
 def result_tables(manifest: Manifest) -> list[Table]:
     """A table for each dataset and protocol: a block for each scenario, a line for each method."""
-    return [_table(manifest, setting) for setting in settings(manifest) if manifest.measures]
+    tables = []
+    for outcomes in settings(manifest) if manifest.measures else []:
+        tables.append(_table(manifest, outcomes))
+        if any(outcome.tuned for outcome in outcomes):
+            tables.append(_chosen_parameters(manifest, outcomes))
+    return tables
 
 
 def span(counts: Iterable[int]) -> str:
@@ -61,6 +67,25 @@ def _table(manifest: Manifest, outcomes: list[Outcome]) -> Table:
             *notes,
             *_gaps(rows),
         ],
+    )
+
+
+def _chosen_parameters(manifest: Manifest, outcomes: list[Outcome]) -> Table:
+    """What tuning chose in each trial, as in Wang and Chen's Table 3."""
+
+    def line(outcome: Outcome) -> list[Cell]:
+        chosen = (
+            f"{key}={f'{value:.3g}' if isinstance(value, float) else format_value(value)}"
+            for key, value in (outcome.tuned or {}).items()
+        )
+        return [Cell(outcome.name), Cell(str(outcome.trial)), Cell(", ".join(chosen))]
+
+    methods = grouped((o for o in outcomes if o.tuned), lambda outcome: outcome.method)
+    return Table(
+        f"Chosen parameters: {_title(manifest, outcomes[0])}",
+        ["Method", "Trial", "Parameters"],
+        [list(map(line, trials)) for trials in methods],
+        stubs=3,
     )
 
 
@@ -113,6 +138,10 @@ def _legend(manifest: Manifest, trials: list[Outcome], rows: list[Row]) -> str:
     parts = [f"{spread if len(trials) > 1 else 'Percent, 1 trial'}, seed {manifest.seed}."]
     if manifest.precision != "float32":
         parts.append(f"Trained in {manifest.precision}.")
+    if tuning := manifest.tuning:
+        parts.append(f"Tuned by {tuning.selection}, with up to {tuning.budget} candidates.")
+        untuned = dict.fromkeys(r.name for r in rows if r.status == "done" and not r.tuned)
+        parts += [f"Nothing to tune in {', '.join(untuned)}."] if untuned else []
     if any(row.floor for row in rows):
         parts.append("† Floor: does not learn from the features.")
     if any(row.transductive for row in rows):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from statistics import fmean, stdev
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from zsbench.runs.manifest import Manifest, MeasureRecord, Outcome, Status
 from zsbench.runs.measures import Value
@@ -28,6 +28,8 @@ class Row:
     name: str
     embedding: str
     seed: int
+    tuned: list[dict[str, Any] | None] | None
+    """The values that tuning chose in each trial, or None for a method that was not tuned."""
     dev: bool
     precision: str
     synthetic: bool
@@ -80,6 +82,7 @@ def summarise(manifest: Manifest, trials: list[Outcome], measure: MeasureRecord)
         name=first.name,
         embedding=first.embedding,
         seed=manifest.seed,
+        tuned=[trial.tuned for trial in trials] if any(t.tuned for t in trials) else None,
         dev=manifest.dev,
         precision=manifest.precision,
         synthetic=manifest.datasets[first.dataset].synthetic,

@@ -1,5 +1,6 @@
 """The parts that methods written in torch share. Importing this package imports torch."""
 
+from zsbench.preprocessing import LinearFeatures
 from zsbench.training.batching import Batch, as_tensor, tensor_batches, valid_steps
 from zsbench.training.layers import Linear, Standardise, linear, load_weights, weights_of
 from zsbench.training.losses import PairLoss, mean_pair_loss, pair_sums, regularised_rank_loss
@@ -10,6 +11,7 @@ __all__ = [
     "Batch",
     "EarlyStopping",
     "Linear",
+    "LinearFeatures",
     "PairLoss",
     "Standardise",
     "as_tensor",

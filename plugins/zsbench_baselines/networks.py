@@ -1,0 +1,125 @@
+"""Rivals that rank labels with a network on pooled features: Fast0Tag, Fast0Tag+ and LatEm-M."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+import zsbench
+from zsbench import Range, Space
+from zsbench.training import Linear, mean_pair_loss
+from zsbench_jlre.algorithm import RankLoss, Schedule
+from zsbench_jlre.method import SEMANTIC_GRID, SEMANTIC_SPACE
+from zsbench_jlre.networks import FeatureDropout, JointModel, VisualModel, dense, semantic_model
+from zsbench_jlre.pooling import Pooling, Windows
+from zsbench_jlre.ranker import Ranker, Rate, Shape
+
+
+class UnitLength(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.normalize(x, dim=-1)
+
+
+@dataclass
+class PooledRanker(Ranker):
+    def inputs(self, instances: zsbench.Instances) -> zsbench.Instances:
+        return zsbench.Instances(instances.pooled)
+
+
+@dataclass
+class Fast0Tag(PooledRanker):
+    """A network predicts a direction in label space that ranks an instance's labels first."""
+
+    hidden: PositiveInt = 1024
+    dense: PositiveInt = 512
+    dropout: Rate = 0.5
+
+    @property
+    def search_space(self) -> Space:
+        rates = {"lr": Range(1e-4, 3e-3, log=True), "dropout": Range(0, 0.7)}
+        return {**rates, "hidden": [512, 1024, 2048]}
+
+    @property
+    def paper_space(self) -> Space:
+        sizes = {"hidden": [2048, 4096, 8192], "dense": [1024, 2048]}
+        return {**sizes, "lr": [1e-2, 1e-4], "dropout": [0.0, 0.5]}
+
+    def losses(self) -> list[RankLoss]:
+        return [partial(mean_pair_loss, loss="ranknet")]
+
+    def build(self, shape: Shape) -> JointModel:
+        return JointModel(self.visual_model(shape.dim, shape.word_size), nn.Identity())
+
+    def visual_model(self, dim: int, outputs: int) -> VisualModel:
+        hidden = nn.Sequential(
+            UnitLength(),
+            dense(dim, self.hidden),
+            FeatureDropout(self.dropout),
+            dense(self.hidden, self.dense),
+        )
+        return VisualModel(dim, hidden, Linear(self.dense, outputs), Pooling())
+
+
+@dataclass
+class Fast0TagPlus(Fast0Tag):
+    """Fast0Tag with JLRE's semantic model, trained in turn with it (Wang and Chen)."""
+
+    semantic_hidden: PositiveInt = 700
+    embedding_size: PositiveInt = 800
+    semantic_lr: PositiveFloat = 1e-5
+
+    @property
+    def search_space(self) -> Space:
+        return {**super().search_space, **SEMANTIC_SPACE}
+
+    @property
+    def paper_space(self) -> Space:
+        return {**super().paper_space, **SEMANTIC_GRID}
+
+    def build(self, shape: Shape) -> JointModel:
+        return JointModel(
+            self.visual_model(shape.dim, self.embedding_size),
+            semantic_model(shape.word_size, self.semantic_hidden, self.embedding_size),
+        )
+
+    def schedule(self) -> Schedule:
+        return dataclasses.replace(super().schedule(), semantic_lr=self.semantic_lr)
+
+
+class LatentMaps(VisualModel):
+    """x' W_k for each of K maps, as K windows of which each label takes its best."""
+
+    def __init__(self, dim: int, word_size: int, maps: int, dropout: float) -> None:
+        hidden = nn.Sequential(UnitLength(), FeatureDropout(dropout))
+        super().__init__(dim, hidden, Linear(dim, maps * word_size), Pooling())
+        self.maps = maps
+
+    def forward(self, x: Tensor, lengths: Tensor) -> Windows:
+        vectors = self.each_step(x).view(len(x), self.maps, -1)
+        return Windows(vectors, x.new_ones((len(x), self.maps), dtype=torch.bool))
+
+
+@dataclass
+class LatEmM(PooledRanker):
+    """Latent embeddings: the best of several bilinear maps, under a multi-label ranking loss."""
+
+    maps: PositiveInt = 4
+    dropout: Rate = 0.2
+
+    @property
+    def search_space(self) -> Space:
+        return {"maps": Range(2, 10), "lr": Range(1e-4, 1e-2, log=True), "dropout": Range(0, 0.7)}
+
+    @property
+    def paper_space(self) -> Space:
+        return {"maps": [2, 4, 6, 8, 10]}
+
+    def losses(self) -> list[RankLoss]:
+        return [partial(mean_pair_loss, loss="hinge", margin=1.0)]
+
+    def build(self, shape: Shape) -> JointModel:
+        visual = LatentMaps(shape.dim, shape.word_size, self.maps, self.dropout)
+        return JointModel(visual, nn.Identity())

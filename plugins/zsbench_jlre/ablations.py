@@ -1,0 +1,46 @@
+"""JLRE with one part taken away (section 4.6.1)."""
+
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor, nn
+
+import zsbench
+from zsbench import Space
+from zsbench.training import as_tensor
+from zsbench_jlre.method import JLRE, SequenceRanker
+from zsbench_jlre.networks import JointModel, dense
+from zsbench_jlre.ranker import Shape
+
+
+@dataclass
+class NRC(JLRE):
+    """JLRE with no recurrent connection: a dense layer reads each step on its own."""
+
+    @property
+    def paper_space(self) -> Space:
+        return {**super().paper_space, "hidden": [1024, 2048, 4096]}
+
+    def first_layer(self, shape: Shape) -> nn.Module:
+        return dense(shape.dim, self.hidden)
+
+
+@dataclass
+class WSE(SequenceRanker):
+    """JLRE without semantic embedding: the visual model maps onto the label vectors."""
+
+    def build(self, shape: Shape) -> JointModel:
+        return JointModel(self.visual_model(shape, shape.word_size), nn.Identity())
+
+
+@dataclass
+class RLR(JLRE):
+    """JLRE with randomised label representations, through which nothing can transfer."""
+
+    def words(self, labels: zsbench.Labels) -> Tensor:
+        # Seeded by name, a label has one vector wherever it stands and whenever it is first met.
+        seeds = ([self.seed, zlib.crc32(name.encode())] for name in labels.names)
+        size = labels.embeddings.shape[1]
+        vectors = [np.random.default_rng(seed).standard_normal(size, np.float32) for seed in seeds]
+        return as_tensor(zsbench.unit_length(np.array(vectors)))

@@ -1,0 +1,121 @@
+"""What must hold for each method that zsbench ships."""
+
+import dataclasses
+import json
+
+import numpy as np
+import pytest
+
+import samples
+import zsbench
+from zsbench.choices import Item, choose
+from zsbench.runs.run import seed_everything
+from zsbench.splits.protocols import InstanceFirst, Supervised
+from zsbench.storage import pack, unpack
+from zsbench.tuning.spaces import space_of
+
+VARIANTS = [
+    "jlre:loss=fusion",
+    "jlre:pooling=lagm",
+    "conse:classifier=logistic",
+    "dmp:neighbours=3",
+]
+
+
+@pytest.fixture(params=samples.built_in_methods() + VARIANTS)
+def spec(request):
+    return request.param
+
+
+def data(**changes):
+    similarity = np.random.default_rng(0).random((12, 12))
+    similarities = dict.fromkeys(["hierarchy", "cooccurrence"], similarity)
+    return samples.dataset(similarities=similarities, **changes)
+
+
+def fit(spec, task, **changes):
+    seed_everything(task.seed)
+    method = samples.shrunk(samples.method_named(spec), **changes)
+    method.fit(task)
+    return method
+
+
+def score(method, instances, labels):
+    seed_everything(0)
+    scores = method.score(instances, labels)
+    assert scores.shape == (len(instances), len(labels))
+    assert np.isfinite(scores).all()
+    return scores
+
+
+def test_the_same_seed_gives_the_same_scores_and_state_restores_them(spec):
+    task, test, _ = samples.task_of(data(steps=3, lengths=np.arange(120) % 3 + 1))
+    method = fit(spec, task)
+    expected = score(method, test, task.labels)
+    assert np.array_equal(score(fit(spec, task), test, task.labels), expected)
+
+    arrays = {}
+    tree = json.loads(json.dumps(pack(method.state(), arrays)))
+    restored = samples.shrunk(samples.method_named(spec))
+    restored.load_state(unpack(tree, arrays))
+    np.testing.assert_allclose(score(restored, test, task.labels), expected, atol=1e-6)
+
+
+def test_scores_follow_their_rows_and_labels(spec):
+    task, test, _ = samples.task_of(data())
+    method = fit(spec, task)
+    expected = score(method, test, task.labels)
+    rng = np.random.default_rng(0)
+    rows, columns = rng.permutation(len(test)), rng.permutation(12)
+    permuted = score(method, test.take(rows), task.labels.take(columns))
+    alone = score(method, test.take([0, 1]), task.labels)
+    follows = spec != "rgs"
+    assert np.allclose(permuted, expected[np.ix_(rows, columns)], atol=1e-4) == follows
+    assert np.allclose(alone, expected[:2], atol=1e-4) != method.transductive
+
+
+@pytest.mark.parametrize("count", [1, 30])
+def test_new_labels_can_be_scored(spec, count):
+    task, test, _ = samples.task_of(data())
+    words = np.random.default_rng(0).standard_normal((count, 5))
+    new = zsbench.Labels([f"new {n}" for n in range(count)], words, np.zeros(count, bool))
+    assert score(fit(spec, task), test, new).shape == (24, count)
+
+
+@pytest.mark.parametrize(
+    "protocol",
+    [InstanceFirst(), InstanceFirst(val=0), InstanceFirst(test=110), Supervised()],
+    ids=repr,
+)
+def test_awkward_data_is_survived(spec, protocol):
+    """Labels with no positive, a row with every label, ignored cells and a constant feature."""
+    content = samples.entries()
+    targets, features = content["targets"], (1000 + 50 * content["features"]).astype(np.uint16)
+    targets[::7], targets[::5, 4:6], targets[:, :4], features[:, 0] = 1, -1, 0, 9
+    task, test, _ = samples.task_of(data(targets=targets, features=features), protocol)
+    assert score(fit(spec, task), test, task.labels).shape == (len(test), 12)
+
+
+def test_the_scale_of_features_and_label_vectors_changes_nothing(spec):
+    content = samples.entries()
+    words = {"words": content["embeddings"]["words"] / 64}
+    scores = []
+    for each in (data(), data(features=1024 * content["features"], embeddings=words)):
+        task, test, _ = samples.task_of(each)
+        scores.append(score(fit(spec, task), test, task.labels))
+    np.testing.assert_allclose(*scores, atol=1e-4)
+
+
+def test_bfloat16_runs(spec):
+    task, test, _ = samples.task_of(data(steps=2))
+    halved = dataclasses.replace(task, precision="bfloat16")
+    scores = [
+        score(fit(spec, each, dropout=0), test, task.labels).ravel() for each in (task, halved)
+    ]
+    assert np.corrcoef(scores)[0, 1] > 0.99
+
+
+@pytest.mark.parametrize("name", ["own", "paper"])
+def test_search_spaces_hold_valid_values(spec, name):
+    method = choose("method", Item(spec))
+    assert bool(space_of(method, name)) != method.plugin.floor

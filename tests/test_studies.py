@@ -1,0 +1,58 @@
+"""Every study in protocols/ runs, shrunk, on generated data."""
+
+import numpy as np
+import pytest
+
+import samples
+import zsbench
+from zsbench.study import built_in_studies, read_study
+
+# Instances and labels: enough for the studies' own unseen and validation counts.
+SIZES = {"breakfast": (900, 47), "charades": (2600, 157), "voc": (300, 20)}
+
+
+def stand_in(name):
+    count, width = next(size for prefix, size in SIZES.items() if name.startswith(prefix))
+    rng = np.random.default_rng(0)
+    return samples.dataset(
+        count=count,
+        width=width,
+        steps=None if name.startswith("voc") else 2,
+        targets=rng.random((count, width)) < 2 / width,
+        similarities=dict.fromkeys(["hierarchy", "cooccurrence"], rng.random((width, width))),
+        name=name,
+    )
+
+
+@pytest.mark.parametrize("name", built_in_studies())
+def test_a_study_runs_shrunk(name):
+    study = read_study(name, {})
+    methods = [
+        {
+            "spec": samples.shrunk(samples.method_named(item.value), epochs=1, batch_size=512),
+            "name": item.name,
+        }
+        for item in study.methods
+    ]
+    datasets = [stand_in(item.value) for item in study.datasets]
+    budget = {"tune_budget": 1} if study.tune else {}
+    results = zsbench.run(name, datasets=datasets, methods=methods, trials=1, **budget)
+    assert len(results.outcomes) == len(datasets) * len(study.protocols) * len(methods)
+    assert all(row.mean is not None for row in results.rows)
+    assert all(item.name in results.table() for item in study.methods)
+
+
+@pytest.mark.parametrize("name", built_in_studies())
+def test_a_study_without_its_data_says_how_to_get_it(cli, name):
+    advice = read_study(name, {}).missing_data
+    assert advice
+    assert advice in cli("run", name, status=2).stderr
+
+
+def test_all_skips_what_a_dataset_lacks():
+    data = samples.dataset(count=40)
+    results = zsbench.run(dataset=data, method="all", protocol="ifs", trials=1)
+    assert {o.method for o in results.outcomes} >= set(samples.built_in_methods())
+    assert {o.method for o in results.outcomes if o.status != "done"} == {"taep-c", "taep-h"}
+    assert not results.failures
+    assert "taep-h skipped: needs the label similarity 'hierarchy'" in results.table()

@@ -1,0 +1,180 @@
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+import pytest
+
+import samples
+import zsbench
+from samples import trained
+
+FITS = []
+
+
+@dataclass
+class Dial(samples.Ridge):
+    """Ridge, whose scores are drowned in noise unless `noise` is 0."""
+
+    search_space: ClassVar = {"noise": [99.0, 0.0, 30.0], "alpha": zsbench.Range(0.1, 10, log=True)}
+    paper_space: ClassVar = {"noise": [30.0, 0.0], "sizes": [(1,), (2, 3)]}
+
+    noise: float = 99.0
+    sizes: tuple[int, ...] = (1,)
+
+    def fit(self, task):
+        if self.noise < 0:
+            raise FloatingPointError("diverged")
+        super().fit(task)
+        self.record = {"method": self, "task": task, "scored": set()}
+        FITS.append(self.record)
+
+    def score(self, instances, labels):
+        self.record["scored"] |= set(instances.ids)
+        scores = super().score(instances, labels)
+        return scores + self.noise * np.random.standard_normal(scores.shape)
+
+
+def tune(method=Dial, **choices):
+    FITS.clear()
+    usual = {
+        "dataset": samples.dataset(count=300),
+        "protocol": "ifs",
+        "trials": 1,
+        "tune_budget": 8,
+    }
+    return zsbench.run(method=method, tune=True, **usual | choices)
+
+
+def stored(results, index=0):
+    return results.stored_run(results.outcomes[index]).info
+
+
+@pytest.mark.parametrize("selection", ["validation", "held-out-labels"])
+def test_the_best_candidate_is_refitted_stored_and_reported(selection):
+    results = tune(selection=selection, trials=2)
+    assert len(FITS) == 2 * (8 + 1)
+    candidates = stored(results).candidates
+    assert candidates[0].parameters == {"alpha": 1.0, "noise": 99}
+    best = max(candidates, key=lambda candidate: candidate.value).parameters
+    assert best == {"alpha": FITS[8]["method"].alpha, "noise": 0}
+    assert json.loads(results.table("json"))[0]["tuned"] == [best, stored(results, 1).tuned]
+    assert f"alpha={best['alpha']:.3g}, noise=0" in zsbench.load_results().table()
+
+
+@pytest.mark.parametrize("selection", ["validation", "held-out-labels"])
+@pytest.mark.parametrize("protocol", ["ifs", "ifs:train=clean", "lfs", "supervised"])
+def test_no_candidate_meets_a_test_instance_or_an_unseen_label(selection, protocol):
+    tune(selection=selection, protocol=protocol, tune_budget=2)
+    *candidates, final = FITS
+    for candidate in candidates:
+        task = candidate["task"]
+        assert not {*task.train.ids, *task.val.ids, *candidate["scored"]} & final["scored"]
+        assert not (task.labels.seen & ~final["task"].labels.seen).any()
+
+
+@pytest.mark.parametrize("selection", ["validation", "held-out-labels"])
+def test_test_rows_and_unseen_annotations_change_no_candidates_value(selection):
+    before = tune(selection=selection)
+    test, seen = list(map(int, FITS[-1]["scored"])), FITS[-1]["task"].labels.seen
+    content = samples.entries(count=300)
+    content["features"][test] *= -1
+    content["targets"][test] ^= 1
+    content["targets"][:, ~seen] ^= 1
+    after = tune(selection=selection, dataset=zsbench.Dataset(**content))
+    assert (trained(after), stored(after).candidates) == (1, stored(before).candidates)
+
+
+@pytest.mark.parametrize(
+    ("protocol", "keeps"),
+    [
+        ("ifs", lambda kept, held: True),
+        ("ifs:train=labelled", lambda kept, held: kept.any()),
+        ("ifs:train=clean", lambda kept, held: not held.any()),
+        ("lfs", lambda kept, held: not held.any()),
+    ],
+)
+def test_held_out_labels_leave_under_the_protocols_row_rule(protocol, keeps):
+    tune(selection="held-out-labels", protocol=protocol, tune_budget=1)
+    inner, outer = (fit["task"] for fit in FITS)
+    kept = inner.labels.seen[outer.labels.seen]
+    assert (~kept).sum() == 2
+    for part in ("train", "val"):
+        ids, targets = getattr(outer, part).ids, getattr(outer, f"{part}_targets")
+        rows = [keeps(row[kept], row[~kept]) for row in targets]
+        assert list(getattr(inner, part).ids) == list(ids[rows])
+        assert np.array_equal(getattr(inner, f"{part}_targets"), targets[rows][:, kept])
+    assert not FITS[0]["scored"] & set(inner.train.ids)
+
+
+def test_a_trial_tunes_alone_and_by_its_seed():
+    one, two = tune(out="one"), tune(out="two", trials=2)
+    assert stored(one).candidates == stored(two).candidates != stored(two, 1).candidates
+
+
+def test_tuning_is_part_of_a_runs_key():
+    changes = [{}, {"tune_budget": 3}, {"selection": "held-out-labels"}, {"tune_space": "paper"}]
+    assert [trained(tune(**change)) for change in changes * 2] == [1] * 4 + [0] * 4
+
+
+def test_a_small_grid_is_searched_once_over():
+    candidates = stored(tune(tune_space="paper")).candidates
+    tried = sorted(tuple(candidate.parameters.values()) for candidate in candidates)
+    assert tried == [(0, [1]), (0, [2, 3]), (30, [1]), (30, [2, 3])]
+    assert {type(fit["method"].sizes) for fit in FITS} == {tuple}
+
+
+def test_a_given_parameter_is_fixed_and_a_method_without_a_space_is_marked():
+    results = tune([Dial(noise=1.0), "prior"])
+    assert {fit["method"].noise for fit in FITS} == {1}
+    assert [bool(outcome.tuned) for outcome in results.outcomes] == [True, False]
+    assert "Nothing to tune in prior" in results.table()
+
+
+def test_a_failed_candidate_loses_and_only_all_of_them_fail_the_run():
+    results = tune({"spec": Dial, "space": {"noise": [-1, 0]}})
+    assert (results.outcomes[0].tuned, results.failures) == ({"noise": 0}, [])
+    assert "diverged" in tune({"spec": Dial, "space": {"noise": [-1, -2]}}).failures[0]
+    assert tune("taep-h").outcomes[0].status == "skipped"
+
+
+def test_a_study_file_overrides_a_space(cli):
+    Path("study.toml").write_text(f"""
+        datasets = ["{samples.SMALL}"]
+        protocols = ["ifs"]
+        tune = true
+        tune_budget = 3
+        [[methods]]
+        spec = "eszsl"
+        space = {{ label_penalty = [7, 8], feature_penalty = {{ low = 500, high = 600 }} }}
+    """)
+    for chosen in json.loads(cli("run", "study.toml", "--format", "json").stdout)[0]["tuned"]:
+        assert chosen["label_penalty"] in (7, 8)
+        assert 500 <= chosen["feature_penalty"] <= 600
+    assert (
+        json.loads(cli("run", "study.toml", "--no-tune", "--format", "json").stdout)[0]["tuned"]
+        is None
+    )
+
+
+@pytest.mark.parametrize(
+    ("choices", "message"),
+    [
+        ({"method": {"spec": "eszsl", "space": {"label_penalti": [1]}}}, "Did you mean"),
+        ({"method": {"spec": "eszsl", "space": {"label_penalty": [-1]}}}, "greater than 0"),
+        ({"method": {"spec": "eszsl", "space": {"label_penalty": 1}}}, "list of values"),
+        ({"method": {"spec": "dsp", "space": {"c": {"low": 2, "high": 1}}}}, "low < high"),
+        ({"method": {"spec": "dsp:c=1", "space": {"c": [2]}}}, "fixes c"),
+        ({"protocol": "ifs:val=0"}, "larger val="),
+        ({"protocol": "ifs:unseen=10", "selection": "held-out-labels"}, "three seen labels"),
+    ],
+)
+def test_bad_tuning_stops_before_any_training(choices, message):
+    with pytest.raises(zsbench.InputError, match=message):
+        tune(**choices)
+    assert not FITS
+
+
+def test_a_tuning_option_without_tune_is_refused(cli):
+    assert "without --tune" in cli("run", "-m", "eszsl", "--tune-budget", 3, status=2).stderr
