@@ -33,6 +33,7 @@ class PooledRanker(Ranker):
 class Fast0Tag(PooledRanker):
     """A network predicts a direction in label space that ranks an instance's labels first."""
 
+    lr: PositiveFloat = 1e-3
     hidden: PositiveInt = 1024
     dense: PositiveInt = 512
     dropout: Rate = 0.5
@@ -67,8 +68,8 @@ class Fast0Tag(PooledRanker):
 class Fast0TagPlus(Fast0Tag):
     """Fast0Tag with JLRE's semantic model, trained in turn with it (Wang and Chen)."""
 
-    semantic_hidden: PositiveInt = 700
-    embedding_size: PositiveInt = 800
+    semantic_hidden: PositiveInt = 2048
+    embedding_size: PositiveInt = 1024
     semantic_lr: PositiveFloat = 1e-5
 
     @property

@@ -42,7 +42,7 @@ class SequenceRanker(Ranker):
     pooling: PoolingKind = "avg"
     windows: PositiveInt = 5
     hidden: PositiveInt = 128
-    dense: PositiveInt = 512
+    dense: PositiveInt = 256
     dropout: Rate = 0.5
 
     def __post_init__(self) -> None:
@@ -50,7 +50,7 @@ class SequenceRanker(Ranker):
 
     @property
     def search_space(self) -> Space:
-        own = {"lr": Range(1e-4, 3e-3, log=True), "dropout": Range(0, 0.7)}
+        own = {"lr": Range(1e-4, 5e-3, log=True), "dropout": Range(0, 0.7)}
         return {**own, "hidden": [128, 256, 512], **self._margins}
 
     @property
@@ -100,8 +100,8 @@ class SequenceRanker(Ranker):
 class JLRE(SequenceRanker):
     """Joint latent ranking embedding of an LSTM and a label network (Wang and Chen)."""
 
-    semantic_hidden: PositiveInt = 700
-    embedding_size: PositiveInt = 800
+    semantic_hidden: PositiveInt = 2048
+    embedding_size: PositiveInt = 1024
     semantic_lr: PositiveFloat = 1e-5
 
     @property

@@ -31,9 +31,9 @@ class Shape(NamedTuple):
 class Ranker(zsbench.Method):
     """Trains one model for each of its losses by Algorithm 1, and fuses them if there are two."""
 
-    lr: PositiveFloat = 1e-3
+    lr: PositiveFloat = 2e-3
     batch_size: PositiveInt = 64
-    epochs: PositiveInt = 100
+    epochs: PositiveInt = 50
     patience: PositiveInt = 10
 
     @abstractmethod
