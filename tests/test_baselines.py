@@ -137,9 +137,10 @@ def test_conse_combines_the_top_labels_vectors(p):
         np.testing.assert_allclose(found, p.words @ combined, atol=1e-5)
 
 
-def test_prior_is_the_frequency_of_the_nearest_seen_label_when_cold(p):
-    nearest = (p.words @ p.seen_words.T).argmax(axis=1)
-    np.testing.assert_allclose(p.scores(Prior(1e-6))[0], p.y.mean(axis=0)[nearest], atol=1e-6)
+def test_prior_is_a_seen_labels_frequency_and_a_regression_for_the_rest(p):
+    expected = Ridge(0.3).fit(p.seen_words, p.y.mean(axis=0)).predict(p.words)
+    expected[p.task.labels.seen] = p.y.mean(axis=0)
+    np.testing.assert_allclose(p.scores(Prior(0.3))[0], expected, atol=1e-6)
 
 
 def brute_force_margins(points, words, size, move=lambda prototypes: prototypes):

@@ -41,7 +41,7 @@ def run(**choices):
 
 
 def test_a_repeated_command_reuses_runs_in_any_order():
-    first = run(method=["prior:temperature=0.1", Ridge()], protocol=["lfs", "ifs:val=9,unseen=3"])
+    first = run(method=["prior:penalty=0.1", Ridge()], protocol=["lfs", "ifs:val=9,unseen=3"])
     again = run(method=[Ridge(alpha=1), "prior"], protocol=["ifs:unseen=3,val=9", "lfs"], threads=1)
     assert (trained(first), trained(again)) == (4, 0)
     assert trained(run(protocol="lfs", force=True)) == 1

@@ -28,23 +28,24 @@ class RandomGuess(zsbench.Method):
 
 @dataclass
 class Prior(zsbench.Method):
-    """Each label's training frequency, which an unseen label takes from similar seen ones."""
+    """Each label's training frequency, carried to unseen labels by ridge regression."""
 
     floor = True
 
-    temperature: PositiveFloat = 0.1
+    penalty: PositiveFloat = 0.1
 
     def fit(self, task: zsbench.Task) -> None:
         seen = task.labels.take(task.labels.seen)
         annotated = np.maximum(np.sum(~task.train_ignored, axis=0), 1)
-        self.names = seen.names
-        self.words = zsbench.unit_length(seen.embeddings)
-        self.frequencies = task.train_targets.sum(axis=0) / annotated
+        frequencies = task.train_targets.sum(axis=0) / annotated
+        self.known = dict(zip(seen.names, frequencies.tolist(), strict=True))
+        words = zsbench.unit_length(seen.embeddings).astype(np.float64)
+        centred = words - words.mean(axis=0)
+        gram = centred.T @ centred + self.penalty * np.eye(words.shape[1])
+        self.slope = np.linalg.solve(gram, centred.T @ frequencies)
+        self.offset = frequencies.mean() - words.mean(axis=0) @ self.slope
 
     def score(self, instances: zsbench.Instances, labels: zsbench.Labels) -> Array:
-        cosines = zsbench.unit_length(labels.embeddings).astype(np.float64) @ self.words.T
-        weights = np.exp((cosines - cosines.max(axis=1, keepdims=True)) / self.temperature)
-        carried = weights @ self.frequencies / weights.sum(axis=1)
-        known = dict(zip(self.names, self.frequencies, strict=True))
-        priors = [known.get(name, guess) for name, guess in zip(labels.names, carried, strict=True)]
+        carried = zsbench.unit_length(labels.embeddings) @ self.slope + self.offset
+        priors = [self.known.get(*label) for label in zip(labels.names, carried, strict=True)]
         return np.tile(np.array(priors, np.float32), (len(instances), 1))
