@@ -16,6 +16,7 @@ _HOMES = {
     "Labels": "task",
     "Method": "method",
     "Metric": "metrics.base",
+    "Model": "predicting.model",
     "Protocol": "splits.split",
     "Range": "spaces",
     "Results": "results",
@@ -26,10 +27,14 @@ _HOMES = {
     "Task": "task",
     "Unsupported": "errors",
     "evaluate": "api",
+    "fit": "predicting.fitting",
     "load_dataset": "api",
+    "load_model": "predicting.model",
     "load_results": "api",
+    "read_scores": "importing.scores",
     "run": "api",
     "save_dataset": "data.file",
+    "split_of_task": "importing.scores",
     "unit_length": "preprocessing",
 }
 __all__ = list(_HOMES)
@@ -45,9 +50,14 @@ if TYPE_CHECKING:
     from zsbench.data.file import save_dataset as save_dataset
     from zsbench.errors import InputError as InputError
     from zsbench.errors import Unsupported as Unsupported
+    from zsbench.importing.scores import read_scores as read_scores
+    from zsbench.importing.scores import split_of_task as split_of_task
     from zsbench.instances import Instances as Instances
     from zsbench.method import Method as Method
     from zsbench.metrics.base import Metric as Metric
+    from zsbench.predicting.fitting import fit as fit
+    from zsbench.predicting.model import Model as Model
+    from zsbench.predicting.model import load_model as load_model
     from zsbench.preprocessing import Scaler as Scaler
     from zsbench.preprocessing import unit_length as unit_length
     from zsbench.results import Results as Results

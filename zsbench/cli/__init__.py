@@ -7,7 +7,9 @@ import click
 
 from zsbench import __version__
 from zsbench.cli.data import data
+from zsbench.cli.evaluating import evaluate
 from zsbench.cli.listing import list_plugins
+from zsbench.cli.predicting import fit, predict
 from zsbench.cli.running import report, run
 from zsbench.errors import InputError, PluginError
 from zsbench.text import printable
@@ -34,7 +36,10 @@ class Main(click.Group):
             complain("Error", str(error))
             ctx.exit(2 if isinstance(error, InputError) else 1)
         except KeyboardInterrupt:
-            complain("Interrupted", "finished runs are kept, and the same command resumes")
+            complain(
+                "Interrupted",
+                "finished runs and extracted features are kept, and the same command resumes",
+            )
             ctx.exit(130)
         finally:
             logger.removeHandler(handler)
@@ -42,7 +47,7 @@ class Main(click.Group):
 
 @click.group(
     cls=Main,
-    commands=[run, report, list_plugins, data],
+    commands=[run, report, list_plugins, data, evaluate, fit, predict],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__)

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from zsbench.cli import options
+from zsbench.cli.importing import get, import_dataset
 from zsbench.errors import InputError
 
 dataset_argument = click.argument("dataset", required=False)
@@ -14,9 +15,9 @@ dataset_option = click.option(
 )
 
 
-@click.group()
+@click.group(commands=[get, import_dataset])
 def data() -> None:
-    """Look at datasets, and write their splits to files."""
+    """Get, import and look at datasets, and write their splits to files."""
 
 
 @data.command()

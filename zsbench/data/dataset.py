@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from zsbench.arrays import Array, checked_targets, read_only
 from zsbench.data import checks
+from zsbench.data.recipe import Recipe
 from zsbench.errors import InputError, unknown
 from zsbench.hashing import digest
 from zsbench.instances import FeatureStore, Instances
@@ -39,6 +40,7 @@ class Dataset:
         name: str = "",
         description: str = "",
         synthetic: bool = False,
+        recipe: Recipe | None = None,
     ) -> None:
         checks.check_features(features)
         count = features.shape[0]
@@ -66,6 +68,7 @@ class Dataset:
         self.similarities = checks.label_matrices(similarities or {}, "similarities", width, width)
         self.default_embedding = checks.default_embedding(default_embedding, self.embeddings)
         self.name, self.description, self.synthetic = name, description, synthetic
+        self.recipe = recipe
         self.test_put_away = False
         self._row_digests = _row_digests(self.instances)
 

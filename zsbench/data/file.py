@@ -8,9 +8,11 @@ from typing import Any
 import h5py
 import numpy as np
 import platformdirs
+from pydantic import ValidationError
 
 from zsbench.arrays import Array
 from zsbench.data.dataset import Dataset, DatasetSource
+from zsbench.data.recipe import Recipe
 from zsbench.errors import InputError
 from zsbench.storage import atomic_path, check_format
 
@@ -48,6 +50,7 @@ class DatasetFile(DatasetSource):
                 name=str(header.get("name") or self.path.stem),
                 description=str(header.get("description", "")),
                 synthetic=bool(header.get("synthetic")),
+                recipe=_recipe(header.get("recipe")),
             )
         except InputError as error:
             raise InputError(f"{self.path}: {error}") from None
@@ -97,6 +100,8 @@ def save_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
     with atomic_path(Path(path)) as temporary, h5py.File(temporary, "w") as file:
         file.attrs.update(format=FORMAT, version=VERSION, name=dataset.name)
         file.attrs.update(description=dataset.description, synthetic=dataset.synthetic)
+        if dataset.recipe:
+            file.attrs["recipe"] = dataset.recipe.model_dump_json(exclude_defaults=True)
         features = file.create_dataset("features", (len(dataset), *row_shape), instances.dtype)
         for rows, x in instances.blocks():
             order = np.argsort(rows)
@@ -123,6 +128,14 @@ def data_folders() -> list[Path]:
 
 def named_files() -> dict[str, Path]:
     return {f.stem: f for folder in reversed(data_folders()) for f in sorted(folder.glob("*.h5"))}
+
+
+def _recipe(stored: Any) -> Recipe | None:
+    """None also for a user's own attribute of that name, which must not stop the file loading."""
+    try:
+        return Recipe.model_validate_json(str(stored))
+    except ValidationError:
+        return None
 
 
 def _attributes(node: h5py.HLObject) -> dict[str, Any]:

@@ -27,6 +27,8 @@ class SplitRecord(BaseModel):
     trial: int = 0
     dev: bool = False
     row_rule: RowRule = "all"
+    labels: list[str] = []
+    """In the dataset's order, which is that of the columns of a bare matrix of scores."""
     unseen: list[str]
     train: list[str]
     val: list[str] = []
@@ -37,6 +39,11 @@ def split_path(folder: Path, trial: int) -> Path:
     return folder / f"split-{trial}.json"
 
 
+def saved_splits(folder: Path) -> dict[Path, SplitRecord]:
+    """The split files in a folder and below it."""
+    return {path: read_json(path, SplitRecord) for path in sorted(folder.rglob(_PATTERN))}
+
+
 def record_of(split: Split, dataset: Dataset, draw: Draw, protocol: str, dev: bool) -> SplitRecord:
     return SplitRecord(
         dataset=dataset.name,
@@ -45,6 +52,7 @@ def record_of(split: Split, dataset: Dataset, draw: Draw, protocol: str, dev: bo
         trial=draw.trial,
         dev=dev,
         row_rule=split.row_rule,
+        labels=list(dataset.labels),
         unseen=sorted(np.array(dataset.labels)[~split.seen].tolist()),
         train=dataset.ids[split.train].tolist(),
         val=dataset.ids[split.val].tolist(),

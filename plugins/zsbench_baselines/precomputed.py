@@ -1,0 +1,50 @@
+"""Scores that another program made for the splits that `zsbench data split` wrote."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import zsbench
+from zsbench import Array
+
+
+@dataclass
+class Precomputed(zsbench.Method):
+    """Scores made elsewhere: scores-N.csv or scores-N.npy in `dir`, for each split-N.json."""
+
+    dir: Path
+    splits: Path | None = None
+
+    def __post_init__(self) -> None:
+        for folder in (self.dir, self.splits):
+            if folder is not None and not Path(folder).is_dir():
+                raise ValueError(f"there is no folder {folder}")
+
+    def fit(self, task: zsbench.Task) -> None:
+        """Find the saved split that is this task's, so that no other split's scores are used."""
+        folder = Path(self.splits or self.dir)
+        found = zsbench.split_of_task(folder, task)
+        if found is None:
+            raise zsbench.Unsupported(f"no split in {folder} is this one: run with -p {folder}")
+        path, split = found
+        stem = Path(self.dir, path.relative_to(folder)).with_stem(
+            path.stem.replace("split", "scores")
+        )
+        options = [stem.with_suffix(".csv"), stem.with_suffix(".npy")]
+        files = [file for file in options if file.exists()]
+        if len(files) != 1:
+            raise zsbench.InputError(
+                f"{path} needs exactly one of {options[0]} and {options[1].name}"
+            )
+        self.ids = split.test
+        self.names = split.labels or list(task.labels.names)
+        self.scores = zsbench.read_scores(files[0], self.ids, self.names)
+
+    def score(self, instances: zsbench.Instances, labels: zsbench.Labels) -> Array:
+        rows = {name: row for row, name in enumerate(self.ids)}
+        columns = {name: column for column, name in enumerate(self.names)}
+        if not (rows.keys() >= set(instances.ids) and columns.keys() >= set(labels.names)):
+            raise zsbench.Unsupported(
+                "it has scores only for its split's test instances and labels"
+            )
+        chosen = self.scores[[rows[name] for name in instances.ids]]
+        return chosen[:, [columns[name] for name in labels.names]]

@@ -1,0 +1,44 @@
+"""`zsbench evaluate`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from zsbench.cli import options, output
+from zsbench.cli.import_options import FILE
+
+
+@click.command()
+@click.option(
+    "--scores",
+    required=True,
+    multiple=True,
+    type=FILE,
+    help="A table of `id` and a column for each label, or a .npy file. Repeats.",
+)
+@click.option(
+    "--targets", required=True, metavar="FILE", help="A table of labels, a .npy file or a dataset."
+)
+@click.option("--unseen", type=FILE, help="The unseen labels, one on a line.")
+@click.option("--split", type=FILE, help="Take test ids and unseen labels from this split file.")
+@click.option("--separator", metavar="TEXT", help="Between labels, if the targets list them.")
+@options.scenario
+@options.metric
+@options.output_format
+def evaluate(scores: tuple[Path, ...], targets: str, output_format: str, **choices: Any) -> None:
+    """Measure scores that were made elsewhere.
+
+    Tables are joined by id and by label name. Without unseen labels, the scenario is gzsl.
+    """
+    from zsbench.evaluating import evaluate_files
+
+    evaluation = evaluate_files(scores, targets, **options.given(choices))
+    records = evaluation.records()
+    if output_format == "json":
+        text = output.json_text(records)
+    elif output_format == "csv":
+        text = output.csv_text(list(records[0]), (record.values() for record in records))
+    else:
+        text = output.table_text(evaluation.table(), output_format)
+    click.echo(text, nl=False)

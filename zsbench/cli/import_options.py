@@ -1,0 +1,113 @@
+"""The options that imports and `predict` share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from zsbench.errors import InputError
+from zsbench.extraction.kinds import DEFAULT_BACKBONE, DEFAULT_ENCODER
+
+Decorator = Callable[[Any], Any]
+
+EXISTING = click.Path(exists=True, path_type=Path)
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+RATE = click.FloatRange(0, 1000, min_open=True)
+
+
+def check_output(out: Path, *inputs: Path) -> None:
+    if out.resolve() in {path.resolve() for path in inputs}:
+        raise InputError(f"{out} is one of the inputs, which would be lost")
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+output = together(
+    click.option(
+        "-o",
+        "--out",
+        type=NEW_FILE,
+        help="The dataset file.  [default: NAME.h5 in the data folder]",
+    ),
+    click.option("--name", metavar="NAME", help="The dataset's name in tables, and for -d."),
+    click.option("--force", is_flag=True, help="Replace NAME.h5 in the data folder."),
+)
+reading_features = together(
+    click.option("--ids", type=FILE, help="The id of each row of features that have none."),
+    click.option(
+        "--feature-key", metavar="NAME", help="The array to read, where there are several."
+    ),
+    click.option(
+        "--steps-axis",
+        type=click.Choice(["first", "last"]),
+        help="Whether sequences are (T, d) or (d, T).  [default: the axis whose length varies]",
+    ),
+    click.option("--skip-broken", is_flag=True, help="Leave out unreadable pictures and videos."),
+)
+backbone = click.option(
+    "--backbone",
+    metavar="MODEL",
+    help=f"A Hugging Face model or folder, for pictures and videos.  [default: {DEFAULT_BACKBONE}]",
+)
+fps = click.option(
+    "--fps",
+    type=RATE,
+    metavar="RATE",
+    help="Frames to take from each second of video.  [default: 1]",
+)
+features = together(
+    click.option(
+        "--features",
+        type=EXISTING,
+        help="A .npy, .npz, .mat, HDF5 or CSV file, or a folder with a file for each id: "
+        "features, a picture or a video.",
+    ),
+    click.option(
+        "--segments",
+        type=click.IntRange(1),
+        metavar="T",
+        help="Average sequences into at most T steps.  [default: 20; a 3-D array keeps its own]",
+    ),
+    reading_features,
+    backbone,
+    fps,
+    click.option("--strict", is_flag=True, help="Stop if an id has features or labels alone."),
+)
+aliases = together(
+    click.option("--alias", multiple=True, metavar="LABEL=WORDS", help="Other words. Repeats."),
+    click.option("--aliases", type=FILE, help="A table of `label`, `alias` and `wordnet`."),
+)
+label_vectors = together(
+    click.option(
+        "--embeddings",
+        multiple=True,
+        metavar="[NAME=]SOURCE",
+        help="Word vectors, a table of attributes or a sentence encoder. Repeats, and the first "
+        f"is the dataset's default.  [default: {DEFAULT_ENCODER}]",
+    ),
+    aliases,
+    click.option("--drop-unknown-labels", is_flag=True, help="Leave out labels with no vector."),
+)
+similarities = together(
+    click.option(
+        "--hierarchy",
+        metavar="SOURCE",
+        help="`wordnet`, a table of `parent` and `child`, or an ontology in JSON.",
+    ),
+    click.option(
+        "--cooccurrence", type=EXISTING, help="A table of counts, or other instances' annotations."
+    ),
+)
+description = click.option("--description", metavar="TEXT", help="Shown by `data info`.")
+
+without_features = together(label_vectors, similarities, output, description)
+every_kind = together(features, without_features)
