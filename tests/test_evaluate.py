@@ -113,6 +113,11 @@ def test_precomputed_scores_give_the_rivals_own_values(cli, rival, evaluate):
     found = evaluate("--split", "splits/split-0.json", scores="splits/scores-0.csv", targets="d.h5")
     assert list(found.values()) == [values[0] for values in expected]
 
+    data = samples.dataset()
+    write_matrix("t.csv", data.targets, data.labels, data.ids, seed=0)
+    found = evaluate("--split", "splits/split-1.json", scores="splits/scores-1.npy")
+    assert list(found.values()) == [values[1] for values in expected]
+
     Path("theirs").mkdir()
     for path in Path("splits").glob("scores-*"):
         path.rename("theirs" / Path(path.name))

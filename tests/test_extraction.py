@@ -105,6 +105,19 @@ def test_a_video_that_is_cut_short_is_broken():
         list(media.frames(Path("a.avi"), 1))
 
 
+def test_a_phones_video_is_turned_upright():
+    red_on_the_left = np.zeros((48, 64, 3), np.uint8)
+    red_on_the_left[:, :32, 0] = 255
+    with av.open("a.mp4", "w") as container:
+        stream = container.add_stream("mpeg4", rate=5, width=64, height=48)
+        stream.set_display_rotation(90)  # Anticlockwise.
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(red_on_the_left, "rgb24")))
+        container.mux(stream.encode())
+    (frame,) = media.frames(Path("a.mp4"), 1)
+    assert frame.size == (48, 64)
+    assert frame.getpixel((24, 56))[0] > 200 > 50 > frame.getpixel((24, 8))[0]
+
+
 def test_pictures_are_upright_and_in_8_bit_rgb():
     exif = Image.Exif()
     exif[0x0112] = 6

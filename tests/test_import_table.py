@@ -76,6 +76,9 @@ LAYOUTS = {
     "features.csv": lambda path: None,
     "bare.npy": lambda path: np.save(path, FEATURES),
     "bare.csv": lambda path: np.savetxt(path, FEATURES, delimiter=","),
+    "bare-commas.csv": lambda path: write(
+        path, "\n".join(";".join(map(str, x)) for x in FEATURES).replace(".", ",")
+    ),
     "bare.txt": lambda path: np.savetxt(path, FEATURES),
     "bare.npz": lambda path: np.savez(path, x=FEATURES, feature_names=COLUMNS),
     "named.npz": lambda path: np.savez(path, **BACKWARDS),
@@ -181,6 +184,7 @@ def test_partitions_groups_and_spellings(cli):
         ("id,label,partition\nv01,cat,tets\n", "Did you mean 'test'"),
         ("id,label,value\nv01,cat,1\nv01,dog,0\n", "mark some as absent"),
         ("id,label\n5,cat\nv01,dog\n", "id '5' in one file is '000005' in the other"),
+        ('id,label\nv01,cat\nv02,dog\nv03,"cat, dog"\n', "may be one label or several"),
         ("id,label\nx,cat\n", "no id is in both"),
     ],
 )

@@ -51,6 +51,7 @@ def binary(end):
         ("w2v.bin", binary(b"\n")),
         ("w2v.bin.gz", gzip.compress(binary(b""))),
         ("table.csv", b"Label;a;b\nCat;1,0;2\n1999;3;3\ntraffic light;1;2\n"),
+        ("table.csv", b"a,word,b\n1,cat,2\n0.25,class,0\n3,1999,3\n1,traffic_light,2\n"),
         ("table.txt", b",b,a\ncat,2,1\n1999,3,3\ntraffic_light,2,1\n"),
         ("table.csv", b"cat,1,2\n1999,3,3\ntraffic_light,1,2\n"),
     ],
@@ -120,6 +121,7 @@ def test_a_label_with_no_known_word_is_an_error_or_is_dropped(cli):
     dataset = import_table(
         cli, "--alias", "cow=horse", "--aliases", write("a.csv", "label,alias\nSofa,bus\n")
     )
+    assert "the same vector: 'bus' = 'sofa'" in dataset.warnings
     found = dict(zip(dataset.labels, dataset.embeddings["words"], strict=True))
     np.testing.assert_allclose([found["cow"], found["sofa"]], [VECTORS["horse"], VECTORS["bus"]])
 
@@ -133,11 +135,12 @@ def test_several_embeddings_and_a_bare_matrix(cli):
     assert "no file or folder" in import_table(cli, words="glove.txt", status=2)
 
 
-def test_a_hierarchy_is_one_over_the_path_plus_one():
+def test_a_hierarchy_is_one_over_the_path_plus_one(caplog):
     table = write("h.csv", "child,parent\nCat,pet\ndog,pet\npet,animal\ncow,animal\nbus,\n")
     found = similarities.hierarchy(str(table), ["cat", "dog", "cow", "bus"], Aliases())
     expected = [[1, 1 / 3, 1 / 4, 0], [1 / 3, 1, 1 / 4, 0], [1 / 4, 1 / 4, 1, 0], [0, 0, 0, 1]]
     np.testing.assert_allclose(found, expected)
+    assert "no path from most labels to these: 'bus'" in caplog.text
     with pytest.raises(zsbench.InputError, match="lacks 1 of the labels: 'sofa'"):
         similarities.hierarchy(str(table), ["cat", "sofa"], Aliases())
 
@@ -161,6 +164,7 @@ def test_wordnet_takes_first_senses_singulars_and_numbered_senses():
     "text",
     [
         "a,b,count\ncat,cat,3\ndog,,2\ndog,cat,1\nbus,bus,1\n",
+        "note,a,b,count\nx,cat,cat,3\n,dog,dog,2\n,cat,dog,1\n",
         "label,dog,cat,bus\ncat,1,3,0\ndog,2,1,0\nbus,0,0,1\n",
         "id,labels\n1,cat\n2,cat\n3,cat;dog\n4,dog\n5,bus\n",
     ],

@@ -1,5 +1,6 @@
 import json
 import pickle
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -63,6 +64,8 @@ def test_an_unregistered_class_is_given_by_the_caller():
         zsbench.load_model("model")
     loaded = zsbench.load_model("model", samples.Ridge)
     assert loaded.method.alpha == 3
+    with pytest.raises(zsbench.InputError, match="have 5 values, but the model was trained on 7"):
+        loaded.score(zsbench.Instances(np.ones((1, 5))))
     assert np.array_equal(loaded.score(data.instances), model.score(data.instances))
 
 
@@ -87,6 +90,27 @@ def test_top_labels_are_the_methods_own_whatever_the_order_of_columns(predict):
         assert row["score"] == pytest.approx(np.sort(own)[-row["rank"]], abs=1e-5)
 
 
+def test_bare_inputs_are_in_the_order_of_the_training_file(cli, predict):
+    expected = predict(write_matrix("new.csv", FEATURES[:1], COLUMNS, ["0"]))
+    write_matrix("features.csv", FEATURES[:, ::-1], COLUMNS[::-1])
+    import_table(cli)
+    cli("fit", "-d", "out.h5", "-m", "own-ridge:alpha=0.5", "--out", "model.npz")
+    np.save("vector.npy", FEATURES[0, ::-1])
+    assert predict("vector.npy") == expected
+    np.save("steps.npy", [FEATURES[0, ::-1]] * 2)
+    assert predict("steps.npy", "--one-each") == [row | {"id": "steps.npy"} for row in expected]
+
+
+def test_a_parameter_that_would_be_lost_is_refused():
+    @dataclass
+    class Shaped(samples.Ridge):
+        shape: object = np.tanh
+
+    zsbench.fit(Shaped(), samples.dataset()).save("model")
+    with pytest.raises(zsbench.InputError, match="its parameter shape"):
+        zsbench.fit(Shaped(shape=np.exp), samples.dataset()).save("model")
+
+
 def test_a_label_that_was_never_met_can_win(predict):
     np.save("new.npy", [VECTORS["horse"] @ MIXING])
     found = predict("new.npy", "--label", "Cat", "--labels", write("more.txt", "horse\n"))
@@ -105,7 +129,7 @@ def test_csv_keeps_text_as_text_and_scores_go_to_evaluate(cli, predict):
 
 def test_inputs_that_do_not_fit_the_model_are_named(predict):
     np.save("narrow.npy", FEATURES[:, :5])
-    assert "have 5 values, but the model was trained on 12" in predict("narrow.npy", status=2)
+    assert "there are 5 features, and not 12" in predict("narrow.npy", status=2)
     write_matrix("new.csv", FEATURES, [*COLUMNS[1:], "other"])
     assert "lacks features that the model has: 'f0'" in predict("new.csv", status=2)
     assert "--backbone" in predict(write("a.jpg", ""), status=2)
@@ -124,7 +148,7 @@ def test_new_sequences_are_segmented_as_in_training(cli):
     dataset = import_table(cli, "--segments", 4, features="x")
     cli("fit", "-d", "out.h5", "-m", samples.QUICK_JLRE, "--out", "model.npz")
     expected = zsbench.load_model("model.npz").score(dataset.instances)
-    for inputs, rows in [(["x"], 60), (["x/000005.npy", "x/1E234.npy", "--one-each"], 2)]:
+    for inputs, rows in [(["x"], 60), (["x/000005.npy", "x/1E234.npy"], 2)]:
         cli("predict", "model.npz", *inputs, "--scores", "s.csv")
         found = zsbench.read_scores("s.csv", IDS[:rows], dataset.labels)
         np.testing.assert_allclose(found, expected[:rows], atol=1e-5)

@@ -95,10 +95,12 @@ def evaluate_files(
     if unseen and split:
         raise InputError("give --unseen or --split, not both: a split names its unseen labels")
     all_scores = [Scores.read(path) for path in dict.fromkeys(score_files)]
+    record = read_json(split, SplitRecord) if split else None
+    if record and record.labels:
+        all_scores = [scores.named(record.test, record.labels) for scores in all_scores]
     truth = _read_targets(targets, separator, all_scores[0])
     hidden = read_names(unseen, "label") if unseen else []
-    if split:
-        record = read_json(split, SplitRecord)
+    if split and record:
         truth, hidden = _test_rows(truth, record.test, split), record.unseen
     seen = _seen(truth.labels, hidden, unseen or split, by_number=suffix(Path(targets)) == ".npy")
 

@@ -13,8 +13,7 @@ class Recipe(BaseModel):
     aliases: dict[str, str] = {}
     backbone: str | None = None
     fps: float | None = None
-    segments: int | None = None
     feature_key: str | None = None
     steps_axis: StepsAxis | None = None
     columns: list[str] | None = None
-    """The features' names, where they have any."""
+    """The features' names in their source's order, where they have any. A dataset sorts them."""

@@ -3,6 +3,7 @@
 import ast
 import dataclasses
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -140,8 +141,8 @@ def _from_lists(
     path = table.path
     texts = table.read([listing], filled=[key, part, group]).texts
     ids, cells = texts[key], texts[listing]
-    separator = separator or _separator(cells, listing, path)
-    lists = [_listed(cell, separator, path) for cell in cells]
+    mark = separator or _separator(cells, listing, path)
+    lists = [_listed(cell, mark, path) for cell in cells]
     spelling = _spellings(Counter(name for names in lists for name in names), path)
     if not spelling:
         raise InputError(f"{path} names no label under {listing!r}")
@@ -175,6 +176,12 @@ def _separator(cells: list[str], column: str, path: Path) -> str:
     for mark in ";|," if several else ";|":
         if any(mark in cell for cell in plain):
             return mark
+    alone = set(plain)
+    if joined := next((c for c in plain if "," in c and alone >= set(re.split(", *", c))), None):
+        raise InputError(
+            f"{path}: {joined!r} may be one label or several. Use --separator , if commas separate "
+            "labels, or --separator ';' if they do not"
+        )
     if several and (spaced := next((cell for cell in plain if " " in cell), None)):
         raise InputError(
             f"{path}: {spaced!r} may be one label or several. Use --separator ' ' if spaces "

@@ -37,7 +37,8 @@ def as_folder(sources: Sequence[Path], wanted: Wanted = bool) -> Iterator[Path]:
 
 def unpack_archive(archive: Path, folder: Path, wanted: Wanted = bool) -> None:
     """Copy out the regular files. No link is ever made, so none can lead outside."""
-    with reading(archive, RuntimeError):  # zipfile's word for a password or an unknown codec.
+    # These two are the libraries' words for a password, and for a hard link that leads nowhere.
+    with reading(archive, RuntimeError, KeyError):
         for name, content in _members(archive, folder, wanted):
             # Windows' rules know both kinds of slash, and drives.
             relative = PureWindowsPath(name)

@@ -12,7 +12,7 @@ from zsbench.arrays import Array, checked_targets
 from zsbench.data.dataset import Dataset
 from zsbench.data.file import save_dataset
 from zsbench.data.recipe import Recipe
-from zsbench.errors import InputError
+from zsbench.errors import InputError, some
 from zsbench.importing import similarities
 from zsbench.importing.aliases import Aliases
 from zsbench.importing.annotations import Annotations
@@ -22,6 +22,7 @@ from zsbench.importing.names import check_unique, natural_order, quoted
 from zsbench.importing.sources import Source
 from zsbench.importing.staging import StagedFeatures
 from zsbench.importing.vectors import label_vectors, named_sources
+from zsbench.tables.rows import grouped
 
 log = logging.getLogger(__name__)
 
@@ -106,6 +107,7 @@ def _with_vectors(
     vectors = {}
     for name, source in sources.items():
         vectors[name] = label_vectors(source, labels, job.aliases, annotations.has_columns)
+        _warn_of_twins(vectors[name], source)
         if lacking := [label for label in labels if label not in vectors[name]]:
             gap = f"{source} has no vector for {len(lacking)} of the {len(labels)} labels"
             if not job.drop_unknown_labels:
@@ -120,13 +122,20 @@ def _with_vectors(
     return annotations.take_labels(kept), vectors
 
 
+def _warn_of_twins(vectors: dict[str, Array], source: str) -> None:
+    """Twins are one label that is spelt in two ways, or two that no method can tell apart."""
+    twins = [same for same in grouped(vectors, lambda n: vectors[n].tobytes()) if len(same) > 1]
+    if twins:
+        listed = some(" = ".join(map(repr, same)) for same in twins)
+        log.warning("%s gives these labels the same vector: %s", source, listed)
+
+
 def _recipe(job: Import, sources: dict[str, str], source: Source, used: FeatureOptions) -> Recipe:
     return Recipe(
         embeddings=sources,
         aliases=job.aliases.phrases,
         backbone=used.backbone,
         fps=used.fps,
-        segments=used.segments,
         feature_key=used.feature_key,
         steps_axis=used.steps_axis,
         columns=source.columns,

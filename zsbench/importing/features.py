@@ -2,8 +2,8 @@
 
 import dataclasses
 import logging
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -13,8 +13,15 @@ import numpy as np
 from zsbench.data.recipe import StepsAxis
 from zsbench.errors import InputError, some
 from zsbench.extraction.kinds import DEFAULT_BACKBONE, DEFAULT_FPS, BrokenFile, is_media
-from zsbench.importing.files import check_room
-from zsbench.importing.names import check_not_rewritten, check_unique, match_ids, quoted, unmatched
+from zsbench.importing.files import check_room, reading
+from zsbench.importing.names import (
+    check_not_rewritten,
+    check_unique,
+    match_ids,
+    natural_order,
+    quoted,
+    unmatched,
+)
 from zsbench.importing.sources import Source
 from zsbench.importing.staging import StagedFeatures, long_axes, segment
 from zsbench.importing.tracking import track
@@ -76,9 +83,17 @@ def join(ids: Sequence[str], source: Source, strict: bool) -> dict[int, int]:
 
 
 def stage(
-    source: Source, rows: Sequence[int], options: FeatureOptions, staged: StagedFeatures, room: Path
+    source: Source,
+    rows: Sequence[int],
+    options: FeatureOptions,
+    staged: StagedFeatures,
+    room: Path,
+    order: Sequence[int] = (),
 ) -> tuple[list[int], FeatureOptions]:
-    """Add rows to `staged`. Give those that could be read, and the options as they were settled."""
+    """Add rows to `staged`. Give those that could be read, and the options as they were settled.
+
+    `order` rearranges the features. By default, those that have names are sorted.
+    """
     if media := [row for row in rows if source.files and is_media(source.files[row][0])]:
         if len(media) < len(rows):
             raise InputError(f"{source.path} mixes features with pictures or videos")
@@ -86,16 +101,17 @@ def stage(
     axis = options.steps_axis or _steps_axis(source, rows)
     kept_whole = source.steps if axis == "first" else None
     segments = options.segments or kept_whole or DEFAULT_SEGMENTS
+    order = order or natural_order(source.columns or [])
     for row in track(rows, "Reading features"):
-        with source.open(row) as array:
-            try:
-                steps = segment(array, segments, axis)
-                staged.append(steps)
-            except InputError as error:
-                raise InputError(f"{_place(source, row)}: {error}") from None
+        with reading(source.path), source.open(row) as array, _blamed(source, row):
+            steps = segment(array, segments, axis)
+        with _blamed(source, row):
+            if order and not source.columns and steps.shape[1] != len(order):
+                raise InputError(f"there are {steps.shape[1]} features, and not {len(order)}")
+            staged.append(steps[:, list(order)] if order else steps)
         if row == rows[0]:
             check_room("the features", 2 * len(rows) * steps.size * staged.dtype.itemsize, room)
-    return list(rows), dataclasses.replace(options, segments=segments, steps_axis=axis)
+    return list(rows), dataclasses.replace(options, steps_axis=axis)
 
 
 def _extracted(
@@ -127,8 +143,8 @@ def _extracted(
 def _steps_axis(source: Source, rows: Sequence[int]) -> StepsAxis:
     """The axis whose length differs between instances, or else the one that is usual."""
     shapes = []
-    for row in [] if source.steps else rows[:: max(1, len(rows) // _PROBED)]:
-        with source.open(row) as array:
+    for row in rows[:1] if source.steps else rows[:: max(1, len(rows) // _PROBED)]:
+        with reading(source.path), source.open(row) as array:
             if len(axes := long_axes(array.shape)) == 2:
                 shapes.append([array.shape[axis] for axis in axes])
     first, last = (len({shape[axis] for shape in shapes}) > 1 for axis in (0, 1))
@@ -139,9 +155,14 @@ def _steps_axis(source: Source, rows: Sequence[int]) -> StepsAxis:
     return "first" if first else "last"
 
 
-def _place(source: Source, row: int) -> str:
-    if source.files:
-        return str(
-            source.files[row][0] if len(source.files[row]) == 1 else source.files[row][0].parent
-        )
-    return f"{source.path}, " + (f"id {source.names[row]!r}" if source.names else f"row {row + 1}")
+@contextmanager
+def _blamed(source: Source, row: int) -> Iterator[None]:
+    """Say which file or row an error is about."""
+    try:
+        yield
+    except InputError as error:
+        if source.files:
+            first, *frames = source.files[row]
+            raise InputError(f"{first.parent if frames else first}: {error}") from None
+        place = f"id {source.names[row]!r}" if source.names else f"row {row + 1}"
+        raise InputError(f"{source.path}, {place}: {error}") from None

@@ -1,5 +1,6 @@
 """Joining by name: ids to ids, and labels to labels."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -115,6 +116,7 @@ def _base_name(name: str) -> str:
 
 def _as_number(name: str) -> str | None:
     try:
-        return repr(float(name)) if "_" not in name else None
+        number = float(name)
     except ValueError:
         return None
+    return repr(number) if math.isfinite(number) and "_" not in name else None

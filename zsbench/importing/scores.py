@@ -50,17 +50,23 @@ class Scores:
         check_unique(rows.texts[key], "ids", path)
         return cls(path, rows.numbers, rows.texts[key], labels)
 
+    def named(self, ids: Sequence[str], labels: Sequence[str]) -> "Scores":
+        """With these names, if it has none of its own."""
+        if self.ids is not None:
+            return self
+        if self.values.shape != (len(ids), len(labels)):
+            raise InputError(
+                f"{self.path} has shape {self.values.shape}, but there are {len(ids):,} instances "
+                f"and {len(labels):,} labels"
+            )
+        return Scores(self.path, self.values, list(ids), list(labels))
+
     def joined(
         self, ids: Sequence[str], labels: Sequence[str], needed: Array | None = None
     ) -> Array:
         """The (ids, labels) matrix. A label outside the mask `needed` may be absent, and is 0."""
         if self.ids is None or self.labels is None:
-            if self.values.shape != (len(ids), len(labels)):
-                raise InputError(
-                    f"{self.path} has shape {self.values.shape}, but there are {len(ids):,} "
-                    f"instances and {len(labels):,} labels"
-                )
-            return self.values
+            return self.named(ids, labels).values
         rows, columns = match_ids(ids, self.ids), match_labels(labels, self.labels)
         lacking, spare = unmatched(ids, self.ids, rows)
         check_not_rewritten(lacking, spare)

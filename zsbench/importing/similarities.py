@@ -16,7 +16,7 @@ from zsbench.importing.archives import as_folder, is_archive
 from zsbench.importing.files import load_json, suffix
 from zsbench.importing.layouts.coco import read_coco
 from zsbench.importing.layouts.voc import is_class_list, read_voc, year_folder
-from zsbench.importing.names import check_unique, folded, match_ids, match_labels, quoted
+from zsbench.importing.names import check_unique, folded, match_ids, match_labels, quoted, unmatched
 from zsbench.importing.table import Table
 from zsbench.importing.vectors import LABEL_COLUMNS, find_labels
 from zsbench.importing.wordnet import WordNet, find_wordnet
@@ -50,7 +50,11 @@ def hierarchy(source: str, labels: Sequence[str], aliases: Aliases) -> Array:
             f"{source} lacks {len(lacking)} of the labels: {quoted(lacking, 30)}. Say what it "
             "calls them with --aliases"
         )
-    return 1 / (path_lengths(links, list(filter(None, nodes))) + 1)
+    lengths = path_lengths(links, list(filter(None, nodes)))
+    reached = np.isfinite(lengths)
+    if apart := np.array(labels)[~reached[reached.sum(axis=1).argmax()]].tolist():
+        log.warning("%s has no path from most labels to these: %s", source, quoted(apart))
+    return 1 / (lengths + 1)
 
 
 def path_lengths(links: Sequence[Link], nodes: Sequence[str]) -> Array:
@@ -107,10 +111,12 @@ def cooccurrence(source: Path | Annotations, own: Annotations, aliases: Aliases)
         present = scipy.sparse.csr_matrix(found.targets[:, theirs] == PRESENT, dtype=np.float64)
         counts[np.ix_(mine, mine)] = (present.T @ present).toarray()
     else:
+        if others := unmatched(own.labels, names, places)[1]:
+            log.warning("%s counts %d other names: %s", where, len(others), quoted(others))
         counts[np.ix_(mine, mine)] = found[1][np.ix_(theirs, theirs)]
     alone = np.diag(counts)
-    if (counts < 0).any() or not np.isfinite(counts).all():
-        raise InputError(f"{where}: counts must be finite, and 0 or more")
+    if len(strays := counts[(counts < 0) | np.isinf(counts) | (counts != np.floor(counts))]):
+        raise InputError(f"{where}: counts must be whole numbers from 0, not {strays[0]:g}")
     if uncounted := np.array(own.labels)[(alone == 0) & counts.any(axis=1)].tolist():
         raise InputError(
             f"{where} counts pairs with {quoted(uncounted)}, but not the labels themselves: give "
@@ -135,12 +141,15 @@ def _read_outside(path: Path, own: Annotations) -> Annotations | tuple[list[str]
     table = Table(path, "id", "count", *LABEL_COLUMNS)
     if table.find("id"):
         return read_annotations(path)
-    return _pair_counts(table) if table.find("count") else _square_counts(table)
+    return _pair_counts(table, own.labels) if table.find("count") else _square_counts(table)
 
 
-def _pair_counts(table: Table) -> tuple[list[str], Array]:
+def _pair_counts(table: Table, labels: Sequence[str]) -> tuple[list[str], Array]:
     count = table.require("count")
+    known = set(map(folded, labels))
     ends = [column for column in table.columns if column != count]
+    if len(ends) > 2:
+        ends = [column for column in ends if known & set(map(folded, table.sample(column)))]
     if len(ends) != 2:
         raise InputError(f"{table.path} must have two columns of labels beside `count`, not {ends}")
     rows = table.read(ends, [count])

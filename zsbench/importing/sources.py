@@ -138,7 +138,7 @@ def _table(path: Path) -> Source:
         return Source.of_matrix(path, matrix, None)
     key = table.require("id")
     reserved = [table.find(name) for name in (*PART_COLUMNS, "group", "label", "labels")]
-    columns = sorted(table.numeric_columns(key, *reserved), key=natural)
+    columns = table.numeric_columns(key, *reserved)
     rows = table.read(numbers=columns, dtype=np.float32, filled=[key])
     return Source.of_matrix(path, rows.numbers, rows.texts[key], columns=columns)
 
@@ -184,6 +184,8 @@ def _matrix(
     path: Path, arrays: dict[str, Stored], name: str, wanted: Sequence[str], count: int
 ) -> Source:
     matrix = arrays[name]
+    if len(matrix.shape) == 1 and not wanted:
+        matrix = matrix[()][None]
     if len(matrix.shape) < 2:
         raise InputError(f"{path}: features need a row for each instance, not shape {matrix.shape}")
     names = _row_names(path, arrays, matrix.shape, wanted)

@@ -5,7 +5,7 @@ import logging
 import re
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -20,11 +20,13 @@ from zsbench.importing.files import open_text, reading, suffix
 
 log = logging.getLogger(__name__)
 
-_SEPARATORS = (",", ";", "\t", "|")
+_SEPARATORS = ("\t", ";", "|", ",")  # The comma last, since it may also mark decimals.
 _LINES_ABOVE_HEADER = 30
 _CHUNK_CELLS = 1 << 20
 _TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_FRACTION = re.compile(r"[+-]?\d*[.,]\d{2,}(e[+-]?\d+)?")
+_SAVED_INDEX = re.compile(r"Unnamed: \d+(\.\d+)?")  # What pandas calls a saved row number.
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 # What zsbench puts before text that a spreadsheet would take for a formula.
 _FORMULA_GUARD = re.compile(r"^'(?=[=+\-@])")
 
@@ -59,9 +61,10 @@ class Table:
         if not names[0]:
             self._places[""] = 0
         self.columns = [name for name in names if name]
-        self._comma: tuple[int, str] | None = None
-        self._point: tuple[int, str] | None = None
-        self._comma_is_decimal = self._separator == ";"
+        self._marks: dict[str, tuple[int, str]] = {}
+        """For `.` and `,`, the line and the text of the first number that has it."""
+        # A file with semicolons comes from where the comma is the decimal mark.
+        self._decimal = {"," if self._separator == ";" else "."}
 
     def find(self, *names: str) -> str | None:
         """The column with the first of these names that there is, in any letter case."""
@@ -74,8 +77,10 @@ class Table:
         return column
 
     def key_column(self, *names: str) -> str:
-        """The column with one of these names, or else the first, which may have no name."""
-        return self.find(*names) or min(self._places, key=self._places.__getitem__)
+        """The column with one of these names, or else the first with text. It may have no name."""
+        columns = sorted(self._places, key=self._places.__getitem__)
+        worded = (c for c in columns if not all(map(_is_number, self.sample(c))))
+        return self.find(*names) or next(worded, columns[0])
 
     def sample(self, column: str) -> set[str]:
         """The distinct cells near the top of a column."""
@@ -83,7 +88,7 @@ class Table:
 
     def numeric_columns(self, *others: str | None) -> list[str]:
         """The columns apart from `others`, less those that hold text alone, such as notes."""
-        columns = [column for column in self.columns if column not in others]
+        columns = [c for c in self.columns if c not in others and not _SAVED_INDEX.fullmatch(c)]
         texts = [column for column in columns if self.holds_text(column)]
         if len(texts) == len(columns):
             raise InputError(f"{self.path} has no column of numbers among {some(self.columns, 8)}")
@@ -177,8 +182,8 @@ class Table:
         chosen = cells[:, [self._places[column] for column in columns]]
         for row, (line, texts) in enumerate(zip(lines, chosen, strict=True)):
             joined = "".join(texts)
-            if "." in joined and not self._point:
-                self._point = line, next(text for text in texts if "." in text)
+            if "." in joined and not ("." in self._marks and "." in self._decimal):
+                self._note_marks(line, ".", texts)
             try:
                 values[row] = np.nan if "_" in joined else texts  # Python reads 1_0 as 10.
             except ValueError:
@@ -192,19 +197,25 @@ class Table:
         if not _is_number(text):
             problem = f"{cell!r} is not a number" if text else "the cell is empty"
             raise self._error(line, column, problem)
-        if "," in text:
-            self._comma = self._comma or (line, text)
-            self._comma_is_decimal |= not _THOUSANDS.fullmatch(text)
+        self._note_marks(line, ",", [text])
         return float(text.replace(",", "."))
 
+    def _note_marks(self, line: int, mark: str, texts: Iterable[str]) -> None:
+        for text in texts:
+            if mark in text:
+                self._marks.setdefault(mark, (line, text))
+                if not _THOUSANDS.fullmatch(text.strip()):
+                    self._decimal.add(mark)
+
     def _check_decimal_marks(self) -> None:
-        if self._comma and (self._point or not self._comma_is_decimal):
-            line, text = self._comma
-            other = ", as line {} has {!r}".format(*self._point) if self._point else ""
-            raise InputError(
-                f"{self.path}, line {line}: the comma in {text!r} may mark decimals or thousands"
-                f"{other}. Write numbers with one decimal mark and no thousands separator"
-            )
+        for mark, (line, text) in self._marks.items():
+            others = [found for other, found in self._marks.items() if other != mark]
+            if others or mark not in self._decimal:
+                beside = ", as line {} has {!r}".format(*others[0]) if others else ""
+                raise InputError(
+                    f"{self.path}, line {line}: the {mark!r} in {text!r} may mark decimals or "
+                    f"thousands{beside}. Write numbers with one decimal mark and no thousands mark"
+                )
 
     def _error(self, line: int, column: str, problem: str) -> InputError:
         return InputError(f"{self.path}, line {line}, column {column!r}: {problem}")
@@ -234,7 +245,10 @@ def _find_header(path: Path, lines: list[str], keys: Sequence[str]) -> tuple[str
         rows = [list(map(_text, row)) for row in rows]
         filled = [sum(map(bool, row)) for row in rows]
         for line, row in enumerate(rows):
-            keyed = any(cell.casefold() in keys for cell in row)
+            # The row of a label that is called `class` is no header.
+            keyed = any(cell.casefold() in keys for cell in row) and not any(
+                map(_FRACTION.fullmatch, row)
+            )
             # A header may leave its first cell empty, but a title leaves all others so.
             if filled[line] and (keyed or filled[line] + (not row[0]) >= max(filled)):
                 fitting = sum(len(other) == len(row) for other in rows)

@@ -15,7 +15,7 @@ from zsbench.extraction.kinds import is_media, lasting_name
 from zsbench.importing.aliases import Aliases
 from zsbench.importing.features import FeatureOptions, stage
 from zsbench.importing.files import cache_folder
-from zsbench.importing.names import match_labels, quoted, unmatched
+from zsbench.importing.names import match_labels, natural_order, quoted, unmatched
 from zsbench.importing.sources import Source, open_source
 from zsbench.importing.staging import StagedFeatures
 from zsbench.importing.vectors import label_vectors
@@ -63,17 +63,19 @@ def read_instances(
             instances = {str(path): [path] for path in singles}
             openers.insert(0, nullcontext(Source.of_files(singles[0], instances, own_key)))
         for opener in openers:
-            with opener as source:
-                _prepare(source, training, options)
-                rows, _ = stage(source, range(source.count), options, staged, folder)
-                prefix = f"{source.path}:" if len(openers) > 1 and source.path in others else ""
+            with opener as opened:
+                source = _prepared(opened, training, options, own_key)
+                order = _column_order(source, recipe.columns)
+                rows, _ = stage(source, range(source.count), options, staged, folder, order)
+                prefix = f"{source.path}:" if len(openers) > 1 and not source.names else ""
                 names += (f"{prefix}{source.names[row] if source.names else row}" for row in rows)
         staged.steps = training.steps
         yield Instances(staged, names, staged.lengths)
 
 
-def _prepare(source: Source, training: Training, options: FeatureOptions) -> None:
-    """Check a source against the training data, and put named columns in the same order."""
+def _prepared(
+    source: Source, training: Training, options: FeatureOptions, key: str | None
+) -> Source:
     if source.count == 0:
         raise InputError(f"{source.path} holds no instance")
     if options.backbone is None and any(is_media(files[0]) for files in source.files):
@@ -81,31 +83,26 @@ def _prepare(source: Source, training: Training, options: FeatureOptions) -> Non
             f"the model does not say which network made the features of {training.dataset}: to "
             "read pictures or videos, name it with --backbone"
         )
-    if source.steps == 1 and training.steps > 1:
-        log.warning(
-            "each row of %s is taken as an instance. If it is one sequence, add --one-each",
-            source.path,
-        )
-    source.steps_axis = training.recipe.steps_axis
-    source.dim = training.dim
-    wanted = training.recipe.columns
-    if wanted and source.columns:
-        places = match_labels(wanted, source.columns)
-        if lacking := unmatched(wanted, source.columns, places)[0]:
-            raise InputError(f"{source.path} lacks features that the model has: {quoted(lacking)}")
-        read, order = source.open, list(places.values())
+    if source.steps == 1 and source.names is None and training.steps > 1:
+        # To a model of sequences, a matrix without ids is one sequence.
+        source = Source.of_files(source.path, {str(source.path): [source.path]}, key)
+    return dataclasses.replace(source, steps_axis=training.recipe.steps_axis, dim=training.dim)
 
-        @contextmanager
-        def reordered(row: int) -> Iterator[Array]:
-            with read(row) as values:
-                yield values[order]
 
-        source.open = reordered
-    elif wanted:
+def _column_order(source: Source, trained: list[str] | None) -> list[int]:
+    """Where the source has each of the model's features, which are sorted by name."""
+    if not trained:
+        return list(range(len(source.columns or [])))
+    if not source.columns:
         log.warning(
-            "%s has no names for its columns, which must be in the order %s",
-            *(source.path, quoted(wanted)),
+            "%s has no names for its columns: they are taken to be, as in the training file, %s",
+            *(source.path, quoted(trained)),
         )
+        return natural_order(trained)
+    places = match_labels(trained, source.columns)
+    if lacking := unmatched(trained, source.columns, places)[0]:
+        raise InputError(f"{source.path} lacks features that the model has: {quoted(lacking)}")
+    return [places[place] for place in natural_order(trained)]
 
 
 def candidate_labels(

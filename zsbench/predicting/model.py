@@ -1,7 +1,9 @@
 """A trained method with all that is needed to use it, and its file."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from zsbench.data.recipe import Recipe
 from zsbench.errors import InputError, PluginError, Unsupported, plugin_code
 from zsbench.instances import Instances
 from zsbench.method import Method
-from zsbench.parameters import build, parameters
+from zsbench.parameters import build, defaults, read_parameter
 from zsbench.runs.run import score_matrices
 from zsbench.specs import format_value
 from zsbench.storage import open_archive, pack, unpack, write_archive
@@ -75,11 +77,9 @@ class Model:
                 state = pack(self.method.state(), arrays)
             except TypeError as error:
                 raise TypeError(f"{error}: give it state() and load_state()") from None
-        # Every parameter, so that a later change of a default does not change the model.
-        texts = {key: _text(value) for key, value in parameters(self.method).items()}
         header = _Header(
             method=name,
-            parameters={key: text for key, text in texts.items() if not text.startswith("<")},
+            parameters=_parameter_texts(self.method, name),
             training=self.training,
             labels=pack(vars(self.labels), arrays),
             state=state,
@@ -109,5 +109,16 @@ def load_model(path: str | os.PathLike[str], method: type[Method] | None = None)
     return Model(plugin, labels, header.training)
 
 
-def _text(value: Any) -> str:
-    return format_value(value.absolute() if isinstance(value, Path) else value)
+def _parameter_texts(method: Method, name: str) -> dict[str, str]:
+    """Defaults too, where a spec can say them, so that a new default changes no saved model."""
+    cls, texts = type(method), {}
+    for key, usual in defaults(cls).items():
+        given = getattr(method, key)
+        value = given.absolute() if isinstance(given, Path) else given
+        text = format_value(value.value if isinstance(value, Enum) else value)
+        with suppress(InputError):
+            if repr(read_parameter(cls, name, key, text)) == repr(value):
+                texts[key] = text
+        if key not in texts and repr(given) != repr(usual):
+            raise InputError(f"{name} cannot be saved: no spec can give its parameter {key}")
+    return texts

@@ -15,7 +15,7 @@ from zsbench.arrays import ABSENT, IGNORED, PRESENT, Array
 from zsbench.errors import InputError
 from zsbench.importing.annotations import Annotations
 from zsbench.importing.files import check_cells, open_text, reading
-from zsbench.importing.names import check_unique, match_labels, natural, quoted
+from zsbench.importing.names import check_unique, match_labels, quoted
 from zsbench.importing.sources import Source
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ def read_arff(
     features = [_features(relation, inputs) for relation in relations]
     if any(own.keys() != features[0].keys() for own in features):
         raise InputError(f"the files differ from {first.path} in their attributes' nominal values")
-    columns = sorted(features[0], key=natural)
+    columns = list(features[0])
     matrix = np.concatenate([np.stack([own[c] for c in columns], axis=1) for own in features])
     targets = [np.stack([_targets(r, label) for label in labels], axis=1) for r in relations]
     ids: list[str] = []

@@ -21,7 +21,7 @@ def read_coco(parts: Mapping[Path, str | None]) -> Annotations:
     for path, part in parts.items():
         content = load_json(path, object_hook=_without_outlines)
         try:
-            names = {category["id"]: str(category["name"]) for category in content["categories"]}
+            names = {category["id"]: category["name"].strip() for category in content["categories"]}
             ids = {image["id"]: _id_of(image) for image in content["images"]}
             check_unique([*present, *map(_id_of, content["images"])], "pictures", path)
             check_unique(names.values(), "categories", path)
@@ -29,9 +29,9 @@ def read_coco(parts: Mapping[Path, str | None]) -> Annotations:
             present |= {name: [] for name in ids.values()}
             for annotation in content["annotations"]:
                 present[ids[annotation["image_id"]]].append(names[annotation["category_id"]])
-        except (KeyError, TypeError) as error:
+        except (KeyError, TypeError, AttributeError) as error:
             raise InputError(
-                f"{path} is not a whole COCO instances file: it lacks the key or id {error}"
+                f"{path} is not a whole COCO instances file: something is missing ({error})"
             ) from None
         partition += [part] * len(ids) if part else []
     return Annotations.of_sets(present, list(labels), partition or None)
