@@ -33,6 +33,9 @@ PRESENT = {
     i: {n for n, t in zip(LABELS, row, strict=True) if t}
     for i, row in zip(IDS, TARGETS, strict=True)
 }
+SEQUENCES = np.array(
+    [np.tile(x, (1 + row % 3, 1)) for row, x in enumerate(FEATURES)] + [None], object
+)[:-1]
 BACKWARDS = {"features": FEATURES[::-1], "ids": np.array(IDS[::-1])}
 
 
@@ -55,14 +58,24 @@ def save_hdf5(path, entries):
             file[name] = value.astype("S") if value.dtype.kind == "U" else value
 
 
-def save_matlab_73(path):
+def save_matlab_73(path, as_cells=False):
     """As MATLAB does: axes reversed, and a cell of strings as references to UTF-16 codes."""
     with h5py.File(path, "w", userblock_size=512) as file:
-        file.create_dataset("X", data=FEATURES[::-1].T).attrs["MATLAB_class"] = np.bytes_("double")
-        codes = [np.array([[ord(c)] for c in name], np.uint16) for name in IDS[::-1]]
-        refs = [file.create_dataset(f"#refs#/{n}", data=c).ref for n, c in enumerate(codes)]
-        cell = file.create_dataset("names", data=[refs], dtype=h5py.ref_dtype)
-        cell.attrs["MATLAB_class"] = np.bytes_("cell")
+
+        def add(name, data, kind, **options):
+            entry = file.create_dataset(name, data=data, **options)
+            entry.attrs["MATLAB_class"] = np.bytes_(kind)
+            return entry.ref
+
+        def add_cell(name, items, kind):
+            refs = [add(f"#refs#/{name}{n}", item.T, kind) for n, item in enumerate(items)]
+            add(name, [refs], "cell", dtype=h5py.ref_dtype)
+
+        if as_cells:
+            add_cell("X", SEQUENCES[::-1], "double")
+        else:
+            add("X", FEATURES[::-1].T, "double")
+        add_cell("names", [np.array([list(map(ord, i))], np.uint16) for i in IDS[::-1]], "char")
 
 
 def save_each(folder, pattern, save):
@@ -97,6 +110,9 @@ LAYOUTS = {
         path, {"X": FEATURES[::-1].T, "ids": np.array(IDS[::-1], object)}
     ),
     "chars.mat": lambda path: scipy.io.savemat(path, BACKWARDS),
+    "sequences.mat": lambda path: scipy.io.savemat(path, {"X": SEQUENCES, "ids": IDS}),
+    "sequences-v73.mat": lambda path: save_matlab_73(path, as_cells=True),
+    "pickled-extra.npz": lambda path: np.savez(path, **BACKWARDS, tags=SEQUENCES),
     "v73.mat": save_matlab_73,
     "npy": lambda path: save_each(path, "part/{}.npy", lambda p, x: np.save(p, x[None, None])),
     "txt": lambda path: save_each(path, "{}.txt", np.savetxt),

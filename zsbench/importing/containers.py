@@ -2,7 +2,7 @@
 
 import math
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
@@ -45,6 +45,24 @@ class Lazy:
         return self.read(index)
 
 
+@dataclass(frozen=True)
+class Cells:
+    """A MATLAB cell array with an array of numbers for each instance."""
+
+    items: list[Stored]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.items),)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.items[0].dtype
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.items[index]
+
+
 def transposed(array: Stored) -> Stored:
     def read(index: Any) -> Array:
         parts = index if isinstance(index, tuple) else (index,)
@@ -68,7 +86,7 @@ def open_arrays(path: Path) -> Iterator[dict[str, Stored]]:
             yield _matlab(path)
         else:
             with h5py.File(path, "r") as file:
-                yield dict(_hdf5(file))
+                yield _hdf5(file)
 
 
 def texts_of(array: Stored) -> list[str]:
@@ -119,30 +137,46 @@ def _zipped(path: Path, archive: zipfile.ZipFile, name: str, members: int) -> St
 def _matlab(path: Path) -> dict[str, Stored]:
     values = sum(math.prod(shape) for _, shape, _ in scipy.io.whosmat(path))
     check_size(path, max(path.stat().st_size, 4 * values), ". Save it with -v7.3 to stream it")
-    return {
-        name: value.toarray() if scipy.sparse.issparse(value) else value
-        for name, value in scipy.io.loadmat(path).items()
-        if not name.startswith("__")
-    }
+    arrays: dict[str, Stored] = {}
+    for name, value in scipy.io.loadmat(path).items():
+        if scipy.sparse.issparse(value):
+            arrays[name] = value.toarray()
+        elif not name.startswith("__"):
+            numeric = (
+                value.dtype == object and value.size and all(np.size(v) > 1 for v in value.flat)
+            )
+            arrays[name] = Cells(list(value.flat)) if numeric else value
+    return arrays
 
 
-def _hdf5(file: h5py.File) -> Iterator[tuple[str, Stored]]:
-    found: list[tuple[str, tuple[int, ...], np.dtype[Any], bytes | str]] = []
+def _hdf5(file: h5py.File) -> dict[str, Stored]:
+    arrays: dict[str, Stored] = {}
+
+    def lazy(entry: h5py.Dataset) -> Stored:
+        # Opened for each read, since every open entry keeps a cache of its own.
+        reference = entry.ref
+        array = Lazy(entry.shape, entry.dtype, lambda index: file[reference][index])
+        return transposed(array) if "MATLAB_class" in entry.attrs else array
 
     def note(name: str, entry: Any) -> None:
-        if isinstance(entry, h5py.Dataset) and entry.shape and not name.startswith("#"):
-            found.append((name, entry.shape, entry.dtype, entry.attrs.get("MATLAB_class", "")))
+        if not isinstance(entry, h5py.Dataset) or not entry.shape or name.startswith("#"):
+            return
+        kind = entry.attrs.get("MATLAB_class")
+        if kind == b"char":
+            arrays[name] = _utf16(entry[()].T)
+        elif kind != b"cell":
+            arrays[name] = lazy(entry)
+        elif entry.dtype.hasobject:
+            items = [lazy(file[r]) for r in entry[()].flat if isinstance(file[r], h5py.Dataset)]
+            text = all(item.dtype == np.uint16 for item in items)
+            arrays[name] = _utf16(item[()] for item in items) if text else Cells(items)
 
     file.visititems(note)
-    for name, shape, dtype, matlab_class in found:
-        # Opened for each read, since every open entry keeps a cache of its own.
-        array = Lazy(shape, dtype, partial(lambda name, index: file[name][index], name))
-        if matlab_class in (b"cell", b"char"):
-            codes = [file[r][()] for r in array[()].flat] if dtype.hasobject else array[()].T
-            if all(np.asarray(text).dtype == np.uint16 for text in codes):
-                yield name, np.array(["".join(map(chr, np.ravel(text))) for text in codes])
-        else:
-            yield name, transposed(array) if matlab_class else array
+    return arrays
+
+
+def _utf16(rows: Iterable[Array]) -> Array:
+    return np.array([row.astype("<u2").tobytes().decode("utf-16-le") for row in rows])
 
 
 def _pickled(what: object) -> InputError:

@@ -12,23 +12,28 @@ import numpy as np
 
 from zsbench.arrays import Array
 from zsbench.data.recipe import StepsAxis
-from zsbench.errors import InputError, some, unknown
+from zsbench.errors import InputError, unknown
 from zsbench.extraction.kinds import is_media
 from zsbench.importing import containers
 from zsbench.importing.annotations import PART_COLUMNS
 from zsbench.importing.archives import as_folder, is_archive
-from zsbench.importing.containers import Stored, open_arrays, texts_of, transposed
+from zsbench.importing.choosing import (
+    ID_KEY,
+    choose_array,
+    listed,
+    matrices_among,
+    row_names,
+    usual_one,
+)
+from zsbench.importing.containers import Cells, Stored, open_arrays, transposed
 from zsbench.importing.files import files_under, open_text, reading, suffix
-from zsbench.importing.names import match_ids, natural, quoted, without_shared_suffix
+from zsbench.importing.names import match_ids, natural, without_shared_suffix
 from zsbench.importing.table import Table
 
 log = logging.getLogger(__name__)
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 
-_USUAL_KEYS = ("features", "feature", "feats", "feat", "x", "data", "embeddings")
-_ID_KEY = re.compile(r"(.*[_/])?(ids?|names?|filenames|files|paths|keys)", re.IGNORECASE)
-_NOT_ID_KEY = re.compile(r"label|class|column|feature_?names", re.IGNORECASE)
 _BLOCK_VALUES = 1 << 22
 
 
@@ -158,8 +163,10 @@ def _container(
 ) -> Source:
     if key and key not in {name.rpartition("/")[2] for name in arrays} | set(arrays):
         raise InputError(f"{path}: {unknown('array', key, arrays)}")
-    matrices = _matrices(arrays)
-    name = key if key in arrays else None if key else _usual(matrices)
+    matrices = matrices_among(arrays)
+    if not matrices:
+        raise InputError(f"{path} holds no array of real numbers")
+    name = key if key in arrays else None if key else usual_one(matrices)
     entries: dict[str, dict[str, Stored]] = {}
     for entry, array in arrays.items():
         outer, _, inner = entry.partition("/")
@@ -169,26 +176,29 @@ def _container(
     names = without_shared_suffix(wanted, list(entries))
     if name is not None and (key or not match_ids(wanted, names)):
         return _matrix(path, arrays, name, wanted, count)
-    if not (
-        match_ids(wanted, names) if wanted else arrays and not any(map(_ID_KEY.fullmatch, arrays))
-    ):
+    if not (match_ids(wanted, names) if wanted else not any(map(ID_KEY.fullmatch, arrays))):
         raise InputError(
-            f"{path} holds {_listed(arrays)}. None is named after an id, so say which has the "
+            f"{path} holds {listed(arrays)}. None is named after an id, so say which has the "
             "features, as a row for each instance, with --feature-key"
         )
     groups = list(entries.values())
-    return Source(path, len(names), names, lambda i: nullcontext(_choose(groups[i], key, path)))
+    return Source(
+        path, len(names), names, lambda i: nullcontext(choose_array(groups[i], key, path))
+    )
 
 
 def _matrix(
     path: Path, arrays: dict[str, Stored], name: str, wanted: Sequence[str], count: int
 ) -> Source:
     matrix = arrays[name]
+    if isinstance(matrix, Cells):
+        cells, names = matrix.items, row_names(path, arrays, matrix.shape, wanted)
+        return Source(path, len(cells), names, lambda row: nullcontext(cells[row]))
     if len(matrix.shape) == 1 and not wanted:
         matrix = matrix[()][None]
     if len(matrix.shape) < 2:
         raise InputError(f"{path}: features need a row for each instance, not shape {matrix.shape}")
-    names = _row_names(path, arrays, matrix.shape, wanted)
+    names = row_names(path, arrays, matrix.shape, wanted)
     rows = len(names) if names else count
     if len(matrix.shape) == 2 and matrix.shape[0] != rows == matrix.shape[1]:
         log.warning(
@@ -201,27 +211,6 @@ def _matrix(
         if len(lengths) != matrix.shape[0] or lengths.min() < 1 or lengths.max() > matrix.shape[1]:
             raise InputError(f"{path}: lengths must give each row 1 to {matrix.shape[1]} steps")
     return Source.of_matrix(path, matrix, names, lengths)
-
-
-def _row_names(
-    path: Path, arrays: dict[str, Stored], shape: tuple[int, ...], wanted: Sequence[str]
-) -> list[str] | None:
-    """The list beside a matrix that names its instances: of several, the one that fits best."""
-    sizes = shape if len(shape) == 2 else shape[:1]
-    lists = {
-        entry: texts_of(array)
-        for entry, array in arrays.items()
-        if (_ID_KEY.fullmatch(entry) or array.dtype.kind in "USO")
-        and not _NOT_ID_KEY.search(entry)
-        and np.prod(array.shape) == max(array.shape, default=0) in sizes
-    }
-    usable = [
-        e for e, texts in lists.items() if _ID_KEY.fullmatch(e) or len(set(texts)) == len(texts)
-    ]
-    if not usable and (misfit := next((e for e in arrays if e.lower() in ("id", "ids")), None)):
-        raise InputError(f"{path}: {misfit} does not have an id for each row: {_listed(arrays)}")
-    best = max(usable, key=lambda e: (len(match_ids(wanted, lists[e])), e == "ids"), default=None)
-    return None if best is None else lists[best]
 
 
 def _folder(path: Path, folder: Path, key: str | None, wanted: Sequence[str]) -> Source:
@@ -263,7 +252,7 @@ def _holds_frames(folder: Path, files: list[Path], ids: Collection[str]) -> bool
 def _open_file(path: Path, key: str | None) -> Iterator[Stored]:
     if suffix(path) in containers.SUFFIXES:
         with open_arrays(path) as arrays:
-            yield _choose(arrays, None if suffix(path) == ".npy" else key, path)
+            yield choose_array(arrays, None if suffix(path) == ".npy" else key, path)
     else:
         yield _text_numbers(path)
 
@@ -296,35 +285,3 @@ def _frames(files: list[Path], key: str | None) -> Stored:
         return np.stack(list(vectors.values()))
 
     return containers.Lazy((len(files), len(first)), first.dtype, read)
-
-
-def _matrices(arrays: Mapping[str, Stored]) -> list[str]:
-    """The numeric arrays with the most axes, not counting MATLAB's axes of length 1."""
-    numeric = {
-        n: a for n, a in arrays.items() if a.dtype.kind in "biuf" and not _ID_KEY.fullmatch(n)
-    }
-    wide = [name for name, array in numeric.items() if sum(size > 1 for size in array.shape) > 1]
-    return (
-        wide or [name for name, array in numeric.items() if len(array.shape) > 1] or list(numeric)
-    )
-
-
-def _usual(names: Sequence[str]) -> str | None:
-    usual = [name for name in names if name.lower() in _USUAL_KEYS] or names
-    return usual[0] if len(usual) == 1 else None
-
-
-def _choose(arrays: Mapping[str, Stored], key: str | None, path: Path) -> Stored:
-    """The array with one instance's features, among others such as timestamps."""
-    if key is not None and key not in arrays:
-        raise InputError(f"{path}: {unknown('array', key, arrays)}")
-    name = key or _usual([n for n in arrays if n.lower() in _USUAL_KEYS] or _matrices(arrays))
-    if name is None and len(arrays) != 1:
-        raise InputError(f"{path} holds {_listed(arrays)}: choose one with --feature-key")
-    return arrays[name or next(iter(arrays))]
-
-
-def _listed(arrays: Mapping[str, Stored]) -> str:
-    return (
-        some((f"{quoted([name])} {array.shape}" for name, array in arrays.items()), 8) or "nothing"
-    )
