@@ -9,6 +9,7 @@ import pytest
 import samples
 import zsbench
 from zsbench.choices import Item, choose
+from zsbench.kit.conformance import examine
 from zsbench.runs.run import seed_everything
 from zsbench.splits.protocols import InstanceFirst, Supervised
 from zsbench.storage import pack, unpack
@@ -48,30 +49,25 @@ def score(method, instances, labels):
     return scores
 
 
-def test_the_same_seed_gives_the_same_scores_and_state_restores_them(spec):
+def test_it_conforms(spec):
+    sizes = {"hidden": 32, "dense": 32, "semantic_hidden": 128, "embedding_size": 64}
+    method = samples.shrunk(samples.method_named(spec), **sizes, epochs=8, lr=0.01)
+    others = {f.check: f.status for f in examine(method) if f.status != "passed"}
+    exempt = ["better than chance"] * (spec in ("rgs", "prior", "rlr"))
+    exempt += ["label order", "row order"] * (spec == "rgs")
+    exempt += ["no undeclared transduction"] * (spec == "rgs" or method.transductive)
+    assert others == dict.fromkeys(exempt, "skipped")
+
+
+def test_state_restores_the_scores(spec):
     task, test, _ = samples.task_of(data(steps=3, lengths=np.arange(120) % 3 + 1))
     method = fit(spec, task)
     expected = score(method, test, task.labels)
-    assert np.array_equal(score(fit(spec, task), test, task.labels), expected)
-
     arrays = {}
     tree = json.loads(json.dumps(pack(method.state(), arrays)))
     restored = samples.shrunk(samples.method_named(spec))
     restored.load_state(unpack(tree, arrays))
     np.testing.assert_allclose(score(restored, test, task.labels), expected, atol=1e-6)
-
-
-def test_scores_follow_their_rows_and_labels(spec):
-    task, test, _ = samples.task_of(data())
-    method = fit(spec, task)
-    expected = score(method, test, task.labels)
-    rng = np.random.default_rng(0)
-    rows, columns = rng.permutation(len(test)), rng.permutation(12)
-    permuted = score(method, test.take(rows), task.labels.take(columns))
-    alone = score(method, test.take([0, 1]), task.labels)
-    follows = spec != "rgs"
-    assert np.allclose(permuted, expected[np.ix_(rows, columns)], atol=1e-4) == follows
-    assert np.allclose(alone, expected[:2], atol=1e-4) != method.transductive
 
 
 @pytest.mark.parametrize("count", [1, 30])

@@ -1,6 +1,5 @@
 """zsbench as users get it: installed into a new environment, and run from another folder."""
 
-import inspect
 import json
 import subprocess
 import sys
@@ -14,14 +13,6 @@ from zsbench.study import built_in_studies
 pytestmark = pytest.mark.install
 
 ROOT = Path(__file__).parents[1]
-RIDGE_PROJECT = """
-[project]
-name = "zsbench-ridge"
-version = "1.0"
-
-[project.entry-points."zsbench.methods"]
-ridge = "zsbench_ridge:Ridge"
-"""
 
 
 def call(*command):
@@ -52,13 +43,19 @@ def test_an_installed_copy_runs_jlre_and_a_strangers_plugin(origin):
     assert built_in_studies()
     assert all(name in listed for name in built_in_studies())
 
-    Path("ridge").mkdir()
-    Path("ridge/pyproject.toml").write_text(RIDGE_PROJECT)
-    imports = "from dataclasses import dataclass\nimport numpy as np\nimport zsbench\n"
-    Path("ridge/zsbench_ridge.py").write_text(imports + inspect.getsource(samples.Ridge))
-    pip_install("./ridge")
+    pip_install(ROOT / "plugins" / "example")
     options = ["-p", "ifs", "--scenario", "unseen", "--metric", "l-map", "--format", "json"]
     ridge, prior = json.loads(
         call("env/bin/zsbench", "run", "-m", "ridge", "-m", "prior", *options)
     )
     assert ridge["mean"] > prior["mean"]
+
+    for name, options in [("first", []), ("second-net", ["--torch"])]:
+        call("env/bin/zsbench", "plugin", "new", name, *options)
+        pip_install(f"./{name}")
+        assert "passed   better than chance" in call("env/bin/zsbench", "plugin", "test", name)
+        assert "±" in call("env/bin/zsbench", "run", "-d", samples.SMALL, "-m", name, "-p", "ifs")
+    pip_install("pytest")
+    assert "1 passed" in call("env/bin/pytest", "first")
+    call("env/bin/zsbench", "report", "--html", "page.html")
+    assert "Learning curves" in Path("page.html").read_text(encoding="utf-8")

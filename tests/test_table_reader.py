@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from zsbench.cli.output import csv_text
 
 from own_files import write
 from zsbench import InputError
-from zsbench.cli.output import csv_text
 from zsbench.importing import files, table
 from zsbench.importing.table import Table, read_names
 

@@ -1,9 +1,14 @@
 """A benchmark harness for multi-label zero-shot learning."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+
+# torch's threads spin while they wait, which made training 20 times as slow on two cores when
+# another program wanted one of them. OpenMP reads this once, when torch is first imported.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 # Names load on first use, so that `zsbench --help` pays for no numerical library.
 _HOMES = {
@@ -14,6 +19,7 @@ _HOMES = {
     "InputError": "errors",
     "Instances": "instances",
     "Labels": "task",
+    "LinearFeatures": "preprocessing",
     "Method": "method",
     "Metric": "metrics.base",
     "Model": "predicting.model",
@@ -58,6 +64,7 @@ if TYPE_CHECKING:
     from zsbench.predicting.fitting import fit as fit
     from zsbench.predicting.model import Model as Model
     from zsbench.predicting.model import load_model as load_model
+    from zsbench.preprocessing import LinearFeatures as LinearFeatures
     from zsbench.preprocessing import Scaler as Scaler
     from zsbench.preprocessing import unit_length as unit_length
     from zsbench.results import Results as Results

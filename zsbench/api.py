@@ -7,10 +7,12 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from zsbench import registry
 from zsbench.arrays import checked_targets
 from zsbench.choices import Item, choose
 from zsbench.data.dataset import Dataset, DatasetSource
-from zsbench.errors import InputError
+from zsbench.errors import InputError, some
+from zsbench.gate.checking import Gate
 from zsbench.metrics.base import Metric, apply_metric, checked_scores
 from zsbench.planning import plan_study
 from zsbench.progress import choose_progress
@@ -35,6 +37,8 @@ def run(
     threads: int | None = None,
     pdb: bool = False,
     quiet: bool = False,
+    save_baseline: AnyPath | None = None,
+    calibrate: int = 0,
     **choices: Any,
 ) -> Results:
     """Cross methods with datasets and protocols, as `zsbench run` does.
@@ -45,10 +49,22 @@ def run(
     """
     if threads is not None and threads < 1:
         raise InputError(f"threads must be at least 1, not {threads}")
-    plan = plan_study(read_study(study, choices), threads)
+    if calibrate and save_baseline is None:
+        raise InputError("--calibrate does nothing without --save-baseline")
+    chosen = read_study(study, choices)
+    if not chosen.methods:
+        names = some((entry.name for entry in registry.entries("method")), 30)
+        raise InputError(f"choose a method with -m, or all with `-m all`. Available: {names}.")
+    plan = plan_study(chosen, threads)
+    progress = choose_progress(quiet, pdb)
+    gate = None if save_baseline is None else Gate(Path(save_baseline), threads, progress)
+    baseline = gate.prepare(chosen) if gate else None
     store = Store(Path(out).expanduser().absolute())
-    runner = Runner(store, choose_progress(quiet, pdb), force=force, debug=pdb)
-    return _announced(Results(runner.carry_out(plan), store))
+    runner = Runner(store, progress, force=force, debug=pdb)
+    results = _announced(Results(runner.carry_out(plan), store))
+    if gate and baseline:
+        gate.save(baseline, results, calibrate)
+    return results
 
 
 def load_results(

@@ -18,6 +18,7 @@ from zsbench.scenarios import Scenario
 from zsbench.specs import format_spec, parse_spec
 from zsbench.splits.file import SavedSplits
 from zsbench.splits.split import Protocol
+from zsbench.unpackaged import load_class, parse_file_spec
 
 P = TypeVar("P")
 
@@ -35,18 +36,6 @@ class MissingDataset(InputError):
 
 
 @dataclass(frozen=True)
-class Choice(Generic[P]):
-    """A plugin, its spec with only the parameters that the user gave, and its name in tables."""
-
-    plugin: P
-    spec: str
-    name: str
-    given: frozenset[str] = frozenset()
-    space: Mapping[str, Any] | None = None
-    """For a method, a search space that replaces its own."""
-
-
-@dataclass(frozen=True)
 class Item:
     """One thing that the user chose, and the folder from which its relative paths start."""
 
@@ -54,6 +43,18 @@ class Item:
     name: str | None = None
     folder: Path = dataclasses.field(default_factory=Path)
     space: Mapping[str, Any] | None = None
+    """For a method, a search space that replaces its own."""
+
+
+@dataclass(frozen=True)
+class Choice(Generic[P]):
+    """A plugin, its spec with only the parameters that the user gave, and its name in tables."""
+
+    plugin: P
+    spec: str
+    name: str
+    given: frozenset[str]
+    item: Item
 
 
 def choose(kind: str, item: Item) -> Choice[Any]:
@@ -62,7 +63,7 @@ def choose(kind: str, item: Item) -> Choice[Any]:
         plugin, given = _from_text(kind, spec, item.folder)
     else:
         plugin, spec, given = _from_object(kind, item.value)
-    return Choice(plugin, spec, item.name or spec, frozenset(given), item.space)
+    return Choice(plugin, spec, item.name or spec, frozenset(given), item)
 
 
 def choose_all(
@@ -110,10 +111,13 @@ def _needs_no_parameter(entry: registry.Entry) -> bool:
 
 def _from_text(kind: str, spec: str, folder: Path) -> tuple[Any, Iterable[str]]:
     path = folder / os.path.expanduser(spec)  # noqa: PTH111 - Path's raises on an unknown ~name
+    if unpackaged := parse_file_spec(spec):
+        file, name, texts = unpackaged
+        return build(load_class(folder / file, name, BASES[kind]), name, texts, folder), texts
     if kind == "protocol" and SavedSplits.holds(path):
         return SavedSplits(path), ()
-    if kind == "dataset" and (file := _dataset_file(spec, path)):
-        return DatasetFile(file.resolve()), ()
+    if kind == "dataset" and (data := _dataset_file(spec, path)):
+        return DatasetFile(data.resolve()), ()
     name, texts = parse_spec(spec)
     return build(registry.find(kind, name).load(BASES[kind]), name, texts, folder), texts
 
@@ -152,7 +156,7 @@ def _from_object(kind: str, plugin: Any) -> tuple[Any, str, Iterable[str]]:
 
 def _same(one: Choice[Any], other: Choice[Any]) -> bool:
     """Whether two plugins have one canonical form. A count of 1 is not a fraction of 1.0."""
-    if type(one.plugin) is not type(other.plugin) or one.space != other.space:
+    if type(one.plugin) is not type(other.plugin) or one.item.space != other.item.space:
         return False
     mine, theirs = parameters(one.plugin), parameters(other.plugin)
     try:

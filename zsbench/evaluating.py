@@ -24,7 +24,7 @@ from zsbench.runs.measures import Measure, Truth, Value, take_measures
 from zsbench.splits.file import SplitRecord
 from zsbench.storage import read_json
 from zsbench.study import read_study
-from zsbench.tables.layout import UNDEFINED, Cell, Table
+from zsbench.tables.layout import UNDEFINED, Cell, Table, left_out_note
 from zsbench.tables.rows import grouped
 
 log = logging.getLogger(__name__)
@@ -72,13 +72,7 @@ class Evaluation:
                 ]
             )
             first = next(iter(self.values.values()))
-            counts = [
-                f"{first[m.key].left_out:,} from {m.heading}"
-                for m in measures
-                if first[m.key].left_out
-            ]
-            if counts:
-                notes.append(f"Left out under {scenario}, having no positive: {', '.join(counts)}.")
+            notes += left_out_note(measures, [[first[m.key].left_out] for m in measures])
         headings = ["Scenario", "Scores", *(measure.heading for measure in scenarios[0])]
         return Table(self.targets, headings, blocks, 2, notes)
 

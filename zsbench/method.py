@@ -21,6 +21,9 @@ class Method(ABC):
     floor: bool = False
     """A baseline that is not meant to learn from the features."""
 
+    transfers: bool = True
+    """False for a control that is not meant to beat chance on unseen labels."""
+
     repeats: int = 1
     """Metrics are averaged over this many calls of `score`, each under a seed of its own."""
 

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple
 
-from zsbench import registry
 from zsbench.choices import Choice, Item, MissingDataset, choose_all, distinct_name
 from zsbench.data.dataset import Dataset, DatasetSource
 from zsbench.data.file import DatasetFile
-from zsbench.errors import InputError, PluginError, some
+from zsbench.errors import InputError, PluginError
 from zsbench.method import Method
 from zsbench.parameters import fresh
 from zsbench.runs.datasets import DatasetRef
@@ -40,10 +39,7 @@ class Plan:
     runs: list[tuple[Run, Outcome]] = field(default_factory=list)
 
 
-def plan_study(study: Study, threads: int | None = None) -> Plan:
-    if not study.methods:
-        names = some((entry.name for entry in registry.entries("method")), 30)
-        raise InputError(f"choose a method with -m, or all with `-m all`. Available: {names}.")
+def plan_study(study: Study, threads: int | None = None, reseed: int = 0) -> Plan:
     plan = Plan(
         Manifest(title=study.title, seed=study.seed, dev=study.dev, precision=study.precision)
     )
@@ -80,6 +76,7 @@ def plan_study(study: Study, threads: int | None = None) -> Plan:
                     precision=study.precision,
                     threads=threads,
                     tuning=tuning,
+                    reseed=reseed,
                 )
                 plan.runs.append((run, _outcome_of(run, name, summary)))
     plan.manifest.outcomes = [outcome for _, outcome in plan.runs]

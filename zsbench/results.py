@@ -2,12 +2,12 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from zsbench.errors import unknown
 from zsbench.runs.manifest import Manifest, Outcome
 from zsbench.runs.store import Store, StoredRun
-from zsbench.tables import documents, records, terminal
+from zsbench.tables import formats, terminal
 from zsbench.tables.layout import result_tables
 from zsbench.tables.rows import Row, all_rows, grouped
 
@@ -29,7 +29,7 @@ class Results:
         """A row for each dataset, protocol, method, scenario and metric, in fractions."""
         import pandas as pd  # It takes longer to import than a stored study does to print.
 
-        frame = pd.DataFrame(map(dataclasses.asdict, self.rows), columns=records.COLUMNS)
+        frame = pd.DataFrame(self._records(), columns=[f.name for f in dataclasses.fields(Row)])
         return frame.astype({"mean": "Float64", "sem": "Float64"})
 
     @property
@@ -73,16 +73,11 @@ class Results:
         self, format: str = "table", width: int = terminal.PAGE_WIDTH, styled: bool = False
     ) -> str:
         """The results as `table`, `markdown`, `latex`, `csv` or `json`."""
-        writers = {
-            "table": lambda: terminal.render(result_tables(self.manifest), width, styled),
-            "markdown": lambda: documents.markdown(result_tables(self.manifest)),
-            "latex": lambda: documents.latex(result_tables(self.manifest)),
-            "csv": lambda: records.as_csv(self.rows),
-            "json": lambda: records.as_json(self.rows),
-        }
-        if format not in writers:
-            raise unknown("format", format, writers)
-        return writers[format]()
+        tables = partial(result_tables, self.manifest)
+        return formats.write(format, tables, self._records, width, styled)
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [dataclasses.asdict(row) for row in self.rows]
 
     def __repr__(self) -> str:
         return self.table()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 import uuid
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -40,6 +41,15 @@ def atomic_path(path: Path) -> Iterator[Path]:
             temporary.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def require_writable(folder: Path) -> None:
+    """Make a folder, and find out now whether results could be kept in it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"cannot keep results in {folder}: {error.strerror}") from None
 
 
 def check_format(path: Path, header: Any, name: str, version: int) -> None:

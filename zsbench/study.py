@@ -76,10 +76,19 @@ class Study(BaseModel):
 def read_study(study: str | os.PathLike[str] | None, choices: Mapping[str, Any]) -> Study:
     """A study file's choices, each replaced by the one in `choices` if that is given."""
     path = None if study is None else find_study(os.fspath(study))
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: {error}") from None
+    return study_from(table, path, choices)
+
+
+def study_from(table: Mapping[str, Any], path: Path | None, choices: Mapping[str, Any]) -> Study:
+    """The study of a table that was read from `path`, where its relative paths start."""
     where = f"{path}: " if path else ""
     try:
-        in_file = _by_field(tomllib.loads(path.read_text(encoding="utf-8-sig"))) if path else {}
-    except (OSError, ValueError) as error:
+        in_file = _by_field(table)
+    except InputError as error:
         raise InputError(f"{where}{error}") from None
     given = _by_field({key: value for key, value in choices.items() if value is not None})
     idle = [key for key in ("tune_budget", "tune_space", "selection") if key in given]

@@ -7,7 +7,6 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 import zsbench
 from zsbench import Array, Range, Space, unit_length
-from zsbench.training import LinearFeatures
 from zsbench_baselines.linear import ridge, seen_words
 from zsbench_baselines.subsets import beam_search, listed_subsets, margins_among, sums_of
 
@@ -29,7 +28,7 @@ class DMP(zsbench.Method):
         return {"penalty": Range(0.01, 100.0, log=True), "max_size": Range(1, 6)}
 
     def fit(self, task: zsbench.Task) -> None:
-        self.features = LinearFeatures.fit(task.train)
+        self.features = zsbench.LinearFeatures.fit(task.train)
         to_seen = ridge(self.features(task.train), task.train_targets, self.penalty)
         self.weights = to_seen @ seen_words(task)
 

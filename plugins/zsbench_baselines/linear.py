@@ -11,7 +11,6 @@ from scipy.special import log_expit, softmax
 
 import zsbench
 from zsbench import Array, Range, Space, unit_length
-from zsbench.training import LinearFeatures
 from zsbench_baselines.machines import fit_svm, fit_svr
 from zsbench_baselines.probabilities import fit_multinomial, fit_platt
 
@@ -45,7 +44,7 @@ class ESZSL(zsbench.Method):
 
     def fit(self, task: zsbench.Task) -> None:
         """V = (X'X + g I)^-1 X' Y S (S'S + l I)^-1."""
-        self.features = LinearFeatures.fit(task.train)
+        self.features = zsbench.LinearFeatures.fit(task.train)
         to_seen = ridge(self.features(task.train), task.train_targets, self.feature_penalty)
         self.weights = ridge(seen_words(task), to_seen.T, self.label_penalty).T
 
@@ -74,7 +73,7 @@ class DSP(zsbench.Method):
 
     def regression(self, task: zsbench.Task) -> tuple[Array, Array]:
         """Inputs and targets. The targets have unit spread, so that epsilon suits any vectors."""
-        self.features = LinearFeatures.fit(task.train)
+        self.features = zsbench.LinearFeatures.fit(task.train)
         labelled = task.train_targets.any(axis=1)
         present = task.train_targets[labelled].astype(np.float32)
         means = present @ seen_words(task) / present.sum(axis=1, keepdims=True)
@@ -104,7 +103,7 @@ class ConSE(zsbench.Method):
         return PAPER_C
 
     def fit(self, task: zsbench.Task) -> None:
-        self.features = LinearFeatures.fit(task.train)
+        self.features = zsbench.LinearFeatures.fit(task.train)
         self.words = seen_words(task)
         training = (self.features(task.train), task.train_targets, task.train_ignored)
         if self.classifier == "logistic":
@@ -146,7 +145,7 @@ class COSTA(zsbench.Method):
         return PAPER_C
 
     def fit(self, task: zsbench.Task) -> None:
-        self.features = LinearFeatures.fit(task.train)
+        self.features = zsbench.LinearFeatures.fit(task.train)
         self.words = seen_words(task)
         self.names = task.labels.take(task.labels.seen).names
         x = self.features(task.train)

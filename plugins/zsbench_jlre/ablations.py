@@ -38,6 +38,8 @@ class WSE(SequenceRanker):
 class RLR(JLRE):
     """JLRE with randomised label representations, through which nothing can transfer."""
 
+    transfers = False
+
     def words(self, labels: zsbench.Labels) -> Tensor:
         # Seeded by name, a label has one vector wherever it stands and whenever it is first met.
         seeds = ([self.seed, zlib.crc32(name.encode())] for name in labels.names)

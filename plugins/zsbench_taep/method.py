@@ -8,7 +8,7 @@ from torch import Tensor
 
 import zsbench
 from zsbench import Array, Range, Space, unit_length
-from zsbench.training import LinearFeatures, as_tensor
+from zsbench.training import as_tensor
 from zsbench_taep.objective import Objective
 from zsbench_taep.regularisers import normalised_laplacian, transfer_matrix
 from zsbench_taep.solver import orthonormal, solve
@@ -55,7 +55,7 @@ class TAEP(zsbench.Method):
         # U can only use the span of the L vectors, and up to r directions that they all miss.
         basis = np.linalg.svd(words)[2][: len(words) + self.rank].T
         words = words @ basis
-        self.features = LinearFeatures.fit(task.train)
+        self.features = zsbench.LinearFeatures.fit(task.train)
         objective = Objective(
             x=as_tensor(self.features(task.train), task.device),
             positive=as_tensor(task.train_targets, task.device),

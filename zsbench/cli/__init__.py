@@ -6,11 +6,14 @@ from typing import Any
 import click
 
 from zsbench import __version__
+from zsbench.cli.checking import check
 from zsbench.cli.data import data
 from zsbench.cli.evaluating import evaluate
 from zsbench.cli.listing import list_plugins
+from zsbench.cli.plugins import plugin
 from zsbench.cli.predicting import fit, predict
-from zsbench.cli.running import report, run
+from zsbench.cli.reporting import compare, report
+from zsbench.cli.running import run
 from zsbench.errors import InputError, PluginError
 from zsbench.text import printable
 
@@ -47,7 +50,7 @@ class Main(click.Group):
 
 @click.group(
     cls=Main,
-    commands=[run, report, list_plugins, data, evaluate, fit, predict],
+    commands=[run, report, compare, check, list_plugins, data, evaluate, fit, predict, plugin],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__)

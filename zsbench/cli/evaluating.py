@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from zsbench.cli import options, output
+from zsbench.cli import options
 from zsbench.cli.import_options import FILE
 
 
@@ -34,11 +34,4 @@ def evaluate(scores: tuple[Path, ...], targets: str, output_format: str, **choic
     from zsbench.evaluating import evaluate_files
 
     evaluation = evaluate_files(scores, targets, **options.given(choices))
-    records = evaluation.records()
-    if output_format == "json":
-        text = output.json_text(records)
-    elif output_format == "csv":
-        text = output.csv_text(list(records[0]), (record.values() for record in records))
-    else:
-        text = output.table_text(evaluation.table(), output_format)
-    click.echo(text, nl=False)
+    options.emit(output_format, lambda: [evaluation.table()], evaluation.records)

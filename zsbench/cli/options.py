@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -31,6 +32,16 @@ dev = click.option(
     default=None,
     help="Put the test partition away, and draw test sets from the rest.",
 )
+threads = click.option(
+    "--threads", type=click.IntRange(1), metavar="N", help="Threads for each run."
+)
+calibrate = click.option(
+    "--calibrate",
+    type=click.IntRange(2),
+    metavar="N",
+    help="Set each row's tolerance from N reseeded runs on the same splits.",
+)
+quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 output_format = click.option(
     "--format",
     "output_format",
@@ -49,3 +60,10 @@ def screen() -> dict[str, Any]:
     """How to draw for stdout: styled at a terminal's own width, else plain in 100 columns."""
     styled = sys.stdout.isatty()
     return {"width": shutil.get_terminal_size().columns if styled else 100, "styled": styled}
+
+
+def emit(output_format: str, tables: Callable[[], Any], records: Callable[[], Any]) -> None:
+    """Print tables, or the same numbers as records."""
+    from zsbench.tables import formats
+
+    click.echo(formats.write(output_format, tables, records, **screen()), nl=False)

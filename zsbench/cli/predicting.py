@@ -9,13 +9,14 @@ import click
 
 import zsbench
 from zsbench.cli import import_options as shared
-from zsbench.cli import options, output
+from zsbench.cli import options
 from zsbench.cli.import_options import EXISTING, FILE, NEW_FILE
 from zsbench.errors import InputError
 from zsbench.text import printable
 
 if TYPE_CHECKING:
     from zsbench.arrays import Array
+    from zsbench.tables.layout import Table
     from zsbench.task import Labels
 
 
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 @click.option("--all-rows", is_flag=True, help="Train on the test partition too.")
 @click.option("--embedding", metavar="NAME", help="Label vectors.  [default: the dataset's own]")
 @options.seed
-@click.option("--threads", type=click.IntRange(1), metavar="N")
+@options.threads
 def fit(dataset: str, method: str, out: Path, **choices: Any) -> None:
     """Train one method, and save it for `zsbench predict`."""
     shared.check_output(out, Path(dataset))
@@ -70,6 +71,7 @@ def predict(model_file: Path, inputs: tuple[Path, ...], **given: Any) -> None:
     from zsbench.importing.table import read_names
     from zsbench.predicting.inputs import candidate_labels, read_instances
     from zsbench.storage import atomic_path
+    from zsbench.tables.records import csv_text
 
     paths = list(dict.fromkeys(inputs + given["features"]))
     if not paths:
@@ -90,9 +92,9 @@ def predict(model_file: Path, inputs: tuple[Path, ...], **given: Any) -> None:
     if given["scores"]:
         rows = ([name, *row] for name, row in zip(ids, scores.tolist(), strict=True))
         with atomic_path(given["scores"]) as temporary:
-            temporary.write_text(output.csv_text(["id", *chosen.names], rows), encoding="utf-8")
+            temporary.write_text(csv_text(["id", *chosen.names], rows), encoding="utf-8")
     ranked = _top(ids, scores, chosen, given["top"])
-    click.echo(_formatted(ranked, model_file, given["output_format"]), nl=False)
+    options.emit(given["output_format"], lambda: [_table(ranked, model_file)], lambda: ranked)
 
 
 def _top(ids: Sequence[str], scores: "Array", labels: "Labels", k: int) -> list[dict[str, Any]]:
@@ -114,13 +116,9 @@ def _top(ids: Sequence[str], scores: "Array", labels: "Labels", k: int) -> list[
     ]
 
 
-def _formatted(ranked: list[dict[str, Any]], model_file: Path, output_format: str) -> str:
+def _table(ranked: list[dict[str, Any]], model_file: Path) -> "Table":
     from zsbench.tables.layout import Cell, Table
 
-    if output_format == "json":
-        return output.json_text(ranked)
-    if output_format == "csv":
-        return output.csv_text(list(ranked[0]), (record.values() for record in ranked))
     lines = [
         [
             Cell(record["id"] if record["rank"] == 1 else ""),
@@ -131,8 +129,7 @@ def _formatted(ranked: list[dict[str, Any]], model_file: Path, output_format: st
     ]
     notes = ["Scores rank labels, and are not probabilities."]
     notes += ["* Not seen in training."] * any(not record["seen"] for record in ranked)
-    table = Table(str(model_file), ["Id", "Label", "Score"], [lines], 2, notes)
-    return output.table_text(table, output_format)
+    return Table(str(model_file), ["Id", "Label", "Score"], [lines], 2, notes)
 
 
 def _show_progress(values: dict[str, float]) -> None:

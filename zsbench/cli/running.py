@@ -1,4 +1,4 @@
-"""`zsbench run` and `zsbench report`."""
+"""`zsbench run`."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -51,11 +51,13 @@ if TYPE_CHECKING:
     help="How candidates are judged.  [default: validation]",
 )
 @click.option("--precision", type=click.Choice(["float32", "bfloat16"]), help="[default: float32]")
-@click.option("--threads", type=click.IntRange(1), metavar="N", help="Threads for each run.")
+@options.threads
 @click.option("--force", is_flag=True, help="Train again, even where a run is stored.")
 @click.option("--pdb", is_flag=True, help="Open the debugger where a method raises.")
-@click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
+@options.quiet
 @click.option("--out", default="results/runs", show_default=True, metavar="DIR", help="Run store.")
+@click.option("--save-baseline", metavar="FILE", help="Write the scores for `zsbench check`.")
+@options.calibrate
 @options.output_format
 def run(study: str | None, output_format: str, **choices: Any) -> None:
     """Cross methods with datasets and protocols, and print the tables.
@@ -64,17 +66,6 @@ def run(study: str | None, output_format: str, **choices: Any) -> None:
     A SPEC is `name` or `name:key=value,key=value`. `zsbench list` shows what there is.
     """
     show(zsbench.run(study, **options.given(choices)), output_format)
-
-
-@click.command()
-@click.argument("folder", metavar="[DIR]", default="results/runs")
-@click.option("--manifest", metavar="NAME", help="One of DIR/manifests.  [default: the latest]")
-@click.option("--scenario", multiple=True, metavar="SPEC", help="Instead of the run's. Repeats.")
-@click.option("--metric", multiple=True, metavar="SPEC", help="Instead of the run's. Repeats.")
-@options.output_format
-def report(folder: str, output_format: str, **choices: Any) -> None:
-    """Print the tables of a finished run again, without training."""
-    show(zsbench.load_results(folder, **options.given(choices)), output_format)
 
 
 def show(results: "Results", output_format: str) -> None:

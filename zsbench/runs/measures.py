@@ -27,6 +27,8 @@ class Value(BaseModel):
     """What one measure found in one run."""
 
     value: float | None = None
+    labels: int = 0
+    """How many columns the scenario chose."""
     left_out: int = 0
     warning: str | None = None
     error: str | None = None
@@ -67,6 +69,7 @@ def take_measures(
                     with plugin_code(f"metric {measure.metric.spec} failed"):
                         sample.append(apply_metric(measure.metric.plugin, *chosen))
                         if len(sample) == 1 and chosen[1].size:
+                            value.labels = chosen[1].shape[1]
                             value.left_out = int(measure.metric.plugin.left_out(chosen[1]))
                             value.warning = measure.metric.plugin.warning(chosen[1])
                 except (PluginError, InputError) as error:

@@ -24,6 +24,7 @@ from zsbench.metrics.average_precision import InstanceMAP
 from zsbench.metrics.base import apply_metric, checked_scores
 from zsbench.parameters import fresh, parameters, typed_parameters
 from zsbench.runs.datasets import DatasetRef
+from zsbench.runs.details import gather_details
 from zsbench.runs.identity import tuning_identity
 from zsbench.runs.measures import Measure, Truth, take_measures
 from zsbench.runs.provenance import provenance
@@ -52,6 +53,12 @@ class Run:
     precision: Precision
     threads: int | None
     tuning: Tuning | None = None
+    reseed: int = 0
+    """Above 0, gives the method another seed on the same split."""
+
+    @property
+    def seed(self) -> int:
+        return method_seed(self.draw, self.reseed)
 
     @cached_property
     def key(self) -> str:
@@ -59,15 +66,15 @@ class Run:
             self.dataset.fingerprint,
             self.dataset.embeddings[self.embedding],
             self.split.fingerprint(),
-            method_seed(self.draw),
+            self.seed,
             self.precision,
             self.method_identity,
             self.tuning and tuning_identity(self.tuning),
         )[:32]
 
 
-def method_seed(draw: Draw) -> int:
-    return derive_seed(draw.seed, draw.trial, "method")
+def method_seed(draw: Draw, reseed: int = 0) -> int:
+    return derive_seed(draw.seed, draw.trial, f"method{reseed or ''}")
 
 
 def execute(run: Run, measures: Sequence[Measure], on_log: OnLog) -> StoredRun:
@@ -85,7 +92,7 @@ def execute(run: Run, measures: Sequence[Measure], on_log: OnLog) -> StoredRun:
         tune_seconds = time.perf_counter() - started
         tuned = best_of(candidates).parameters if candidates else {}
         labels = labels_of(dataset, run.embedding, split.seen)
-        seed = method_seed(run.draw)
+        seed = run.seed
         task = make_task(dataset, split, labels, seed=seed, precision=run.precision, on_log=log)
         seed_everything(seed)
         method = fresh(run.method.plugin, **tuned)
@@ -106,6 +113,7 @@ def execute(run: Run, measures: Sequence[Measure], on_log: OnLog) -> StoredRun:
             embedding=run.embedding,
             seed=run.draw.seed,
             trial=run.draw.trial,
+            method_seed=seed,
             repeats=max(1, method.repeats),
             floor=bool(method.floor),
             transductive=bool(method.transductive),
@@ -125,12 +133,13 @@ def execute(run: Run, measures: Sequence[Measure], on_log: OnLog) -> StoredRun:
         info.score_seconds = time.perf_counter() - started
         truth = Truth(dataset.targets[split.test], dataset.labels, split.seen)
         info.values = take_measures(measures, chain([first], matrices), truth)
-    return StoredRun(info, first, dataset.ids[split.test], truth, state_arrays)
+        details = gather_details(method, dataset.instances.take(split.test), labels, truth)
+    return StoredRun(info, first, dataset.ids[split.test], truth, details, state_arrays)
 
 
 def _tune(run: Run, tuning: Tuning, on_log: OnLog) -> list[Candidate]:
     """Search inside the run's own trial: one trial's seen labels are another's unseen."""
-    dataset, seed = run.dataset.load(), method_seed(run.draw)
+    dataset, seed = run.dataset.load(), run.seed
     split, columns = tuning.rehearsal.split, tuning.rehearsal.columns
     labels = labels_of(dataset, run.embedding, split.seen)
     judged = dataset.instances.take(split.test).detached()
@@ -161,7 +170,7 @@ def replay(stored: StoredRun, method: Method, dataset: Dataset) -> Iterator[Arra
     method.load_state(unpack(info.state, stored.state_arrays))
     test = dataset.instances.take(np.searchsorted(dataset.ids, stored.ids))
     labels = labels_of(dataset, info.embedding, stored.truth.seen)
-    return score_matrices(method, test, labels, method_seed(Draw(info.seed, info.trial)))
+    return score_matrices(method, test, labels, info.method_seed)
 
 
 def labels_of(dataset: Dataset, embedding: str, seen: Array) -> Labels:

@@ -1,6 +1,5 @@
 """The run store: one self-contained file for each finished run, named by its key."""
 
-import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,9 +8,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from zsbench.arrays import Array
-from zsbench.errors import InputError
+from zsbench.runs.details import Details
 from zsbench.runs.measures import Truth, Value
-from zsbench.storage import open_archive, write_archive
+from zsbench.storage import open_archive, require_writable, write_archive
 from zsbench.tuning.search import Candidate
 
 FORMAT, VERSION = "zsbench-run", 1
@@ -30,6 +29,7 @@ class RunInfo(BaseModel):
     embedding: str
     seed: int
     trial: int
+    method_seed: int
     repeats: int
     floor: bool
     transductive: bool
@@ -54,6 +54,7 @@ class StoredRun:
     scores: Array
     ids: Array
     truth: Truth
+    details: Details
     state_arrays: dict[str, Array] = field(default_factory=dict)
 
 
@@ -66,12 +67,8 @@ class Store:
 
     def prepare(self) -> None:
         """Find out before training whether results could be kept."""
-        try:
-            for name in ("store", "manifests"):
-                (self.folder / name).mkdir(parents=True, exist_ok=True)
-                tempfile.TemporaryFile(dir=self.folder / name).close()
-        except OSError as error:
-            raise InputError(f"cannot keep results in {self.folder}: {error.strerror}") from None
+        for name in ("store", "manifests"):
+            require_writable(self.folder / name)
 
     def write(self, run: StoredRun) -> None:
         arrays = {
@@ -80,6 +77,7 @@ class Store:
             "targets": run.truth.targets,
             "labels": np.array(run.truth.labels),
             "seen": run.truth.seen,
+            **run.details._asdict(),
             **run.state_arrays,
         }
         write_archive(self.path(run.info.key), run.info.model_dump(mode="json"), arrays)
@@ -95,6 +93,7 @@ class Store:
                 arrays["scores"],
                 arrays["ids"],
                 Truth(arrays["targets"], tuple(arrays["labels"].tolist()), arrays["seen"]),
+                Details(*(arrays[name] for name in Details._fields)),
                 {name: arrays[name] for name in arrays if name.startswith("array")},
             )
 

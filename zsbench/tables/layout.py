@@ -31,7 +31,7 @@ def result_tables(manifest: Manifest) -> list[Table]:
     """A table for each dataset and protocol: a block for each scenario, a line for each method."""
     tables = []
     for outcomes in settings(manifest) if manifest.measures else []:
-        tables.append(_table(manifest, outcomes))
+        tables += [_table(manifest, outcomes, alike) for alike in _with_same_headings(manifest)]
         if any(outcome.tuned for outcome in outcomes):
             tables.append(_chosen_parameters(manifest, outcomes))
     return tables
@@ -43,9 +43,15 @@ def span(counts: Iterable[int]) -> str:
     return f"{low:,}" if low == high else f"{low:,}–{high:,}"
 
 
-def _table(manifest: Manifest, outcomes: list[Outcome]) -> Table:
-    methods = grouped(outcomes, lambda outcome: outcome.method)
+def _with_same_headings(manifest: Manifest) -> list[list[list[MeasureRecord]]]:
     scenarios = grouped(manifest.measures, lambda measure: measure.scenario)
+    return grouped(scenarios, lambda measures: tuple(measure.heading for measure in measures))
+
+
+def _table(
+    manifest: Manifest, outcomes: list[Outcome], scenarios: list[list[MeasureRecord]]
+) -> Table:
+    methods = grouped(outcomes, lambda outcome: outcome.method)
     blocks, rows, notes = [], [], []
     for measures in scenarios:
         columns = [[summarise(manifest, trials, m) for trials in methods] for m in measures]
@@ -53,7 +59,8 @@ def _table(manifest: Manifest, outcomes: list[Outcome]) -> Table:
         rows += block_rows
         if any(row.mean is not None for row in block_rows) or not _any_done(block_rows):
             blocks.append(_block(measures, columns))
-            notes += _left_out(measures, columns)
+            done = ([row for row in column if row.status == "done"] for column in columns)
+            notes += left_out_note(measures, [[n for r in c for n in r.left_out] for c in done])
         else:
             notes.append(f"Nothing to score under {measures[0].scenario}: it has no positive.")
     return Table(
@@ -94,11 +101,14 @@ def _any_done(rows: list[Row]) -> bool:
 
 
 def _title(manifest: Manifest, outcome: Outcome) -> str:
-    dataset = manifest.datasets[outcome.dataset]
-    name = outcome.dataset + (" (synthetic)" if dataset.synthetic else "")
-    parts = [name, outcome.protocol]
-    if len(dataset.embeddings) > 1:
-        parts.append(f"{outcome.embedding} label vectors")
+    return setting_title(manifest, outcome.dataset, outcome.embedding, outcome.protocol)
+
+
+def setting_title(manifest: Manifest, dataset: str, embedding: str, protocol: str) -> str:
+    record = manifest.datasets[dataset]
+    parts = [dataset + (" (synthetic)" if record.synthetic else ""), protocol]
+    if len(record.embeddings) > 1:
+        parts.append(f"{embedding} label vectors")
     if manifest.dev:
         parts.append("development splits")
     return ", ".join(parts)
@@ -167,16 +177,11 @@ def _split_notes(trials: list[Outcome]) -> list[str]:
     return notes
 
 
-def _left_out(measures: list[MeasureRecord], columns: list[list[Row]]) -> list[str]:
-    counts = []
-    for measure, column in zip(measures, columns, strict=True):
-        left_out = [count for row in column if row.status == "done" for count in row.left_out]
-        if any(left_out):
-            counts.append(f"{span(left_out)} from {measure.heading}")
-    scenario = measures[0].scenario
-    return (
-        [f"Left out under {scenario}, having no positive: {', '.join(counts)}."] if counts else []
-    )
+def left_out_note(measures: list[MeasureRecord], counts: list[list[int]]) -> list[str]:
+    """`counts` has each measure's labels or instances without a positive, in each trial."""
+    pairs = zip(measures, counts, strict=True)
+    listed = ", ".join(f"{span(own)} from {measure.heading}" for measure, own in pairs if any(own))
+    return [f"Left out under {measures[0].scenario}, having no positive: {listed}."] * bool(listed)
 
 
 def _gaps(rows: list[Row]) -> list[str]:

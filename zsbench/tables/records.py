@@ -1,28 +1,29 @@
-"""Rows as JSON and CSV, in fractions, for other programs."""
+"""Records as JSON and CSV, for other programs."""
 
 import csv
-import dataclasses
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from zsbench.tables.rows import Row
 from zsbench.text import escape_cell
 
-COLUMNS = [field.name for field in dataclasses.fields(Row)]
+Record = Mapping[str, Any]
 
 
-def as_json(rows: Sequence[Row]) -> str:
-    lines = [json.dumps(dataclasses.asdict(row), allow_nan=False) for row in rows]
-    return "[\n" + ",\n".join(lines) + "\n]\n"
+def as_json(records: Iterable[Record]) -> str:
+    return "[\n" + ",\n".join(json.dumps(record, allow_nan=False) for record in records) + "\n]\n"
 
 
-def as_csv(rows: Sequence[Row]) -> str:
+def as_csv(records: Sequence[Record]) -> str:
+    return csv_text(list(records[0]), (record.values() for record in records)) if records else ""
+
+
+def csv_text(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(COLUMNS)
-    writer.writerows(map(_cell, dataclasses.astuple(row)) for row in rows)
+    writer.writerow(map(_cell, header))
+    writer.writerows(map(_cell, row) for row in rows)
     return text.getvalue()
 
 

@@ -1,6 +1,5 @@
 """The parts that methods written in torch share. Importing this package imports torch."""
 
-from zsbench.preprocessing import LinearFeatures
 from zsbench.training.batching import Batch, as_tensor, tensor_batches, valid_steps
 from zsbench.training.layers import Linear, Standardise, linear, load_weights, weights_of
 from zsbench.training.losses import PairLoss, mean_pair_loss, pair_sums, regularised_rank_loss
@@ -11,7 +10,6 @@ __all__ = [
     "Batch",
     "EarlyStopping",
     "Linear",
-    "LinearFeatures",
     "PairLoss",
     "Standardise",
     "as_tensor",

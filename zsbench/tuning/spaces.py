@@ -15,10 +15,10 @@ SpaceName = Literal["own", "paper"]
 
 def space_of(method: Choice[Method], name: SpaceName) -> Space:
     """The space to search, with its values checked. A parameter that the user gave is fixed."""
-    if method.space is not None:
-        if fixed := method.given & set(method.space):
+    if method.item.space is not None:
+        if fixed := method.given & set(method.item.space):
             raise InputError(f"{method.spec} fixes {', '.join(sorted(fixed))}, which `space` lists")
-        return _checked(method, method.space)
+        return _checked(method, method.item.space)
     with plugin_code(f"method {method.spec} has a bad search space"):
         try:
             plugin = method.plugin

@@ -1,0 +1,276 @@
+import dataclasses
+import json
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+import samples
+from zsbench.gate.baseline import BaselineRow
+from zsbench.gate.calibration import calibrated_tolerances
+from zsbench.runs import run as run_module
+from zsbench.training import losses
+
+NETWORK = "fast0tag:hidden=32,dense=32,epochs=8,lr=0.01"
+STUDY = ["-d", "kitchen:instances=400,labels=24,steps=4,dim=16", "-p", "ifs", "--trials", "2"]
+MEASURES = ["--scenario", "known", "--scenario", "unseen", "--metric", "l-map"]
+NOISY = """
+import numpy as np
+import zsbench
+
+class Noisy(zsbench.Method):
+    def fit(self, task):
+        pass
+
+    def score(self, instances, labels):
+        return np.random.random((len(instances), len(labels)))
+"""
+
+
+def read(path="base.json"):
+    return json.loads(Path(path).read_text())
+
+
+def edit(**changes):
+    Path("base.json").write_text(json.dumps(read() | changes))
+
+
+def shift(points, method="eszsl"):
+    """Move a method's old scores, as if today's differed by minus that much."""
+    rows = read()["rows"]
+    for row in rows:
+        row["values"] = [v + points / 100 * (row["method"] == method) for v in row["values"]]
+    edit(rows=rows)
+
+
+@pytest.fixture
+def save(cli):
+    def saved(*arguments, path="base.json", status=0):
+        methods = [] if "-m" in arguments else ["-m", "eszsl", "-m", "prior"]
+        study = STUDY[2:] if "-d" in arguments else STUDY
+        command = ["run", *study, *MEASURES, *methods, *arguments, "--save-baseline", path]
+        return cli(*command, status=status)
+
+    return saved
+
+
+def flip_the_loss(monkeypatch):
+    sound = losses.pair_sums
+    monkeypatch.setattr(losses, "pair_sums", lambda scores, *rest: sound(-scores, *rest))
+
+
+def shuffle_the_label_vectors(monkeypatch):
+    sound = run_module.labels_of
+
+    def shuffled(*arguments):
+        labels = sound(*arguments)
+        order = np.random.default_rng(0).permutation(len(labels))
+        return dataclasses.replace(labels, embeddings=labels.embeddings[order])
+
+    monkeypatch.setattr(run_module, "labels_of", shuffled)
+
+
+def leak_the_test_rows(monkeypatch):
+    sound = run_module.make_task
+
+    def leaking(dataset, split, *rest, **settings):
+        leaked = dataclasses.replace(split, train=np.union1d(split.train, split.test))
+        return sound(dataset, leaked, *rest, **settings)
+
+    monkeypatch.setattr(run_module, "make_task", leaking)
+
+
+@pytest.mark.parametrize(
+    ("plant", "verdict"),
+    [(flip_the_loss, "FELL"), (shuffle_the_label_vectors, "FELL"), (leak_the_test_rows, "GAINED")],
+)
+def test_a_planted_bug_fails_though_the_store_holds_the_old_runs(
+    cli, save, monkeypatch, plant, verdict
+):
+    save("-m", NETWORK)
+    edit(both_directions=True)
+    plant(monkeypatch)
+    assert "0 to run" in cli("run", *STUDY, "-m", NETWORK).stderr
+    assert verdict in cli("check", "base.json", status=1).stdout
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_unchanged_code_passes_on_any_threads(cli, save, threads):
+    save("-m", NETWORK, "-m", samples.QUICK_JLRE, "-m", "eszsl", "--threads", 2)
+    edit(both_directions=True)
+    result = cli("check", "base.json", "--threads", threads)
+    assert "6 to run, 0 reused" in result.stderr
+    assert "Passed: 6 same" in result.stdout
+
+
+def test_a_fall_past_the_tolerance_fails_and_a_gain_only_if_asked(cli, save):
+    save()
+    shift(0.4)
+    cli("check", "base.json")
+    cli("check", "base.json", "--tolerance", 0.3, status=1)
+    shift(0.2)
+    (row, *_) = json.loads(cli("check", "base.json", "--format", "json", status=1).stdout)
+    assert (row["finding"], row["difference"]) == ("fell", pytest.approx(-0.006, abs=1e-6))
+    assert "-0.60" in cli("check", "base.json", "--format", "markdown", status=1).stdout
+    shift(-5)
+    assert "gained" in cli("check", "base.json").stdout
+    edit(both_directions=True)
+    cli("check", "base.json", status=1)
+
+
+def test_tolerances_can_be_set_for_a_method_and_a_metric(cli, save):
+    save("--metric", "f1:k=2")
+    shift(2)
+    edit(overrides=[{"method": "eszsl", "metric": "f1", "tolerance": 3}])
+    rows = json.loads(cli("check", "base.json", "--format", "json", status=1).stdout)
+    assert {(r["method"], r["metric"]) for r in rows if not r["passes"]} == {("eszsl", "l-map")}
+    edit(overrides=[{"mehtod": "eszsl", "tolerance": 3}])
+    assert "mehtod" in cli("check", "base.json", status=2).stderr
+
+
+def test_a_metric_that_is_better_low_regresses_upwards(cli, save):
+    example = Path(__file__).parents[1] / "plugins/example/zsbench_example/__init__.py"
+    save("--metric", f"{example}:OneError")
+    shift(-3)
+    rows = json.loads(cli("check", "base.json", "--format", "json", status=1).stdout)
+    findings = {(r["metric"] == "l-map", r["finding"]) for r in rows if r["method"] == "eszsl"}
+    assert findings == {(True, "gained"), (False, "fell")}
+
+
+@pytest.mark.parametrize(
+    ("change", "verdict"),
+    [
+        (lambda text: text.replace("pass", "raise RuntimeError('boom')"), "FAILED"),
+        (lambda text: text.replace("pass", "raise zsbench.Unsupported('no')"), "MISSING"),
+        (lambda text: text.replace("Noisy", "Renamed"), "MISSING"),
+        (lambda text: text + "import absent_library", "MISSING"),
+    ],
+)
+def test_a_failed_run_or_a_missing_row_fails_and_is_never_saved(cli, save, change, verdict):
+    Path("mine.py").write_text(NOISY)
+    save("-m", "mine.py:Noisy", "-m", "prior")
+    Path("mine.py").write_text(change(NOISY))
+    assert f" {verdict}\n" in cli("check", "base.json", "--junit", "out.xml", status=1).stdout
+    suite = ElementTree.parse("out.xml").find("testsuite")
+    assert suite.get("failures") == str(len(suite.findall("testcase/failure"))) == "2"
+    if verdict == "FAILED":
+        before = read()
+        cli("check", "base.json", "--update", status=1)
+        save("-m", "mine.py:Noisy", status=1)
+        assert read() == before
+
+
+@pytest.mark.parametrize("entry", ["features", "embeddings", "unseen", "absent"])
+def test_missing_or_changed_data_is_no_regression(cli, save, entry):
+    content = samples.entries()
+    samples.write_plain("data.h5", content)
+    Path("unseen.txt").write_text("label 1\nlabel 2")
+    save("-d", "data.h5", "-p", "lfs:unseen_file=unseen.txt")
+    content["features"][0, 0] += entry == "features"
+    content["embeddings"]["words"][0, 0] += entry == "embeddings"
+    samples.write_plain("data.h5", content)
+    if entry == "unseen":
+        Path("unseen.txt").write_text("label 1\nlabel 3")
+    if entry == "absent":
+        Path("data.h5").unlink()
+    assert "to run" not in cli("check", "base.json", status=2).stderr
+    if entry != "absent":
+        cli("check", "base.json", "--update")
+        cli("check", "base.json")
+
+
+def test_a_baseline_moves_with_its_folder(cli, save, tmp_path, monkeypatch):
+    project = tmp_path / "project"
+    (project / "named").mkdir(parents=True)
+    monkeypatch.setenv("ZSBENCH_DATA", str(project / "named"))
+    samples.write_plain(project / "data.h5", samples.entries())
+    samples.write_plain(project / "named/other.h5", samples.entries(seed=1))
+    (project / "unseen.txt").write_text("label 1\nlabel 2")
+    (project / "mine.py").write_text(NOISY)
+    cli("data", "split", project / "data.h5", "-p", "lfs", "--out", project / "splits")
+    save(
+        *("-d", project / "data.h5", "-d", "other", "-m", f"{project}/mine.py:Noisy"),
+        *("-p", f"ifs:unseen_file={project}/unseen.txt", "-p", project / "splits"),
+        path=project / "results/base.json",
+    )
+    assert str(tmp_path) not in (project / "results/base.json").read_text()
+    assert read(project / "results/base.json")["study"]["datasets"] == ["../data.h5", "other"]
+    shutil.move(project, "moved")
+    monkeypatch.setenv("ZSBENCH_DATA", "moved/named")
+    assert "Passed: 12 same" in cli("check", "moved/results/base.json").stdout
+    assert "Passed: 6 same" in cli("check", "moved/results/base.json", "--only", "data").stdout
+
+
+def test_only_checks_and_updates_a_part(cli, save):
+    save()
+    original = Path("base.json").read_text()
+    shift(5)
+    shift(5, "prior")
+    edit(tolerance=0.25)
+    assert "Did you mean 'prior'" in cli("check", "base.json", "--only", "prio", status=2).stderr
+    cli("check", "base.json", "--only", "prior", "--update")
+    assert "2 to run" in cli("check", "base.json", "--only", "prior").stderr
+    part = cli("check", "base.json", "--only", "eszsl", "--only", "unseen", status=1)
+    assert "FAILED: 1 fell" in part.stdout
+    cli("check", "base.json", "--update")
+    assert Path("base.json").read_text() == original.replace(
+        '"tolerance": 0.5', '"tolerance": 0.25'
+    )
+    assert sum('"values"' in line for line in original.splitlines()) == 4
+
+
+def test_a_tuned_study_is_checked_tuned(cli, save):
+    save("--tune", "--tune-budget", 4, "--selection", "held-out-labels", "--dev")
+    cli("check", "base.json", "--tolerance", 0)
+    edit(study=read()["study"] | {"tune": False})
+    edit(both_directions=True)
+    cli("check", "base.json", "--tolerance", 0, status=1)
+
+
+def test_another_file_is_never_overwritten_and_an_empty_baseline_never_passes(cli, save):
+    Path("notes.json").write_text('{"mine": 1}')
+    assert "to run" not in save(path="notes.json", status=2).stderr
+    assert read("notes.json") == {"mine": 1}
+    save()
+    edit(rows=[])
+    assert "no scores" in cli("check", "base.json", status=2).stderr
+    edit(version=2)
+    assert "upgrade zsbench" in cli("check", "base.json", status=2).stderr
+
+
+def test_calibration_lets_a_new_seed_pass(cli, save):
+    Path("mine.py").write_text(NOISY)
+    save("-m", "mine.py:Noisy", "-m", "eszsl", path="plain.json")
+    save("-m", "mine.py:Noisy", "-m", "eszsl", "--calibrate", 5)
+    assert {r["method"] for r in read()["rows"] if "tolerance" in r} == {"mine.py:Noisy"}
+    Path("mine.py").write_text(NOISY.replace("return np", "np.random.random(7); return np"))
+    plain = json.loads(Path("plain.json").read_text()) | {"both_directions": True}
+    Path("plain.json").write_text(json.dumps(plain))
+    edit(both_directions=True)
+    cli("check", "plain.json", status=1)
+    cli("check", "base.json")
+
+
+def test_calibrated_tolerances_give_few_false_alarms():
+    rng = np.random.default_rng(0)
+    seeds = rng.random((1, 4000, 3)) + 0.01 * rng.standard_normal((6, 4000, 3))
+    place = dict.fromkeys(["dataset", "embedding", "protocol", "scenario", "metric"], "")
+    repeats = [
+        [BaselineRow(**place, method=str(n), values=v) for n, v in enumerate(rows.tolist())]
+        for rows in seeds[:5]
+    ]
+    tolerances = np.array(list(calibrated_tolerances(repeats).values()))
+    moves = 100 * np.abs((seeds[5] - seeds[0]).mean(axis=1))
+    assert np.mean(moves > tolerances) < 0.004
+    assert np.mean(moves > tolerances / 2) > 0.02
+
+
+def test_names_stay_text_in_junit(cli):
+    name = '<b a="1">&\x1b\uffff'
+    samples.write_plain("data.h5", samples.entries(), name=name)
+    cli("run", "-d", "data.h5", "-m", "prior", "-p", "ifs", "--save-baseline", "base.json")
+    cli("check", "base.json", "--junit", "out.xml")
+    case = ElementTree.parse("out.xml").find("testsuite/testcase")
+    assert case.get("classname").startswith('<b a="1">&')

@@ -1,0 +1,212 @@
+"""`plugin new`, `plugin test`, unpackaged methods and the example distribution."""
+
+import json
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import samples
+import zsbench
+from samples import Ridge
+from zsbench.kit.conformance import CHECKS, examine
+from zsbench.testing import check_method
+
+EXAMPLE = Path(__file__).parents[1] / "plugins" / "example"
+
+
+class NeedsSequences(Ridge):
+    def fit(self, task):
+        next(task.train.batches(8))[1][:, 1]
+        super().fit(task)
+
+
+class NeedsVectors(Ridge):
+    def fit(self, task):
+        next(task.train.batches(8))[1].squeeze(1)
+        super().fit(task)
+
+
+class WrongShape(Ridge):
+    def score(self, instances, labels):
+        return super().score(instances, labels)[:, labels.seen]
+
+
+class NotFinite(Ridge):
+    def score(self, instances, labels):
+        return np.where(labels.seen, super().score(instances, labels), np.nan)
+
+
+class WritesInPlace(Ridge):
+    def fit(self, task):
+        x = task.train.pooled
+        x -= x.mean(axis=0)
+
+
+class WritesThroughTorch(Ridge):
+    def fit(self, task):
+        torch.from_numpy(task.train.pooled).mul_(2)
+        super().fit(task)
+
+
+class Unseeded(Ridge):
+    def fit(self, task):
+        super().fit(task)
+        self.weights *= 1 + np.random.default_rng().random()
+
+
+class KeepsItsLabels(Ridge):
+    def fit(self, task):
+        super().fit(task)
+        self.labels = task.labels
+
+    def score(self, instances, labels):
+        return super().score(instances, self.labels if len(labels) == len(self.labels) else labels)
+
+
+class SortsItsRows(Ridge):
+    def score(self, instances, labels):
+        return super().score(instances, labels)[np.argsort(instances.ids)]
+
+
+class CentresOnTheTestSet(Ridge):
+    def score(self, instances, labels):
+        scores = super().score(instances, labels)
+        return scores - scores.mean(axis=0)
+
+
+class NeedsSimilarities(Ridge):
+    def score(self, instances, labels):
+        return super().score(instances, labels) + np.diag(labels.similarities["hierarchy"])
+
+
+class DividesByCounts(Ridge):
+    def fit(self, task):
+        super().fit(task)
+        self.weights /= int(task.train_targets.sum(axis=0).min())
+
+
+class Backwards(Ridge):
+    def score(self, instances, labels):
+        return -super().score(instances, labels)
+
+
+FAULTS = [
+    (NeedsSequences, {"vector data"}, "one step"),
+    (NeedsVectors, {"sequence data"}, "(b, T, d)"),
+    (WrongShape, {"vector data", "sequence data"}, "Return numbers of shape (200, 24)"),
+    (NotFinite, {"vector data", "sequence data"}, "NaN or infinity"),
+    (WritesInPlace, {"vector data", "sequence data", "inputs unchanged"}, "Copy it first"),
+    (WritesThroughTorch, {"inputs unchanged"}, "torch.tensor(x)"),
+    (Unseeded, {"same seed, same scores"}, "task.seed"),
+    (KeepsItsLabels, {"label order"}, "never by their position"),
+    (SortsItsRows, {"row order"}, "at its `rows`"),
+    (CentresOnTheTestSet, {"no undeclared transduction"}, "transductive = True"),
+    (NeedsSimilarities, {"new labels"}, "no similarities"),
+    (DividesByCounts, {"a seen label with no positive"}, "label's count"),
+    (Backwards, {"better than chance"}, "higher means likelier"),
+]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("method", "checks", "advice"), FAULTS, ids=[f[0].__name__ for f in FAULTS]
+)
+def test_a_faulty_method_fails_its_check_and_no_other(method, checks, advice):
+    failed = [finding for finding in examine(method) if finding.status == "failed"]
+    assert {finding.check for finding in failed} == checks
+    assert advice in failed[-1].message
+    with pytest.raises(AssertionError, match=failed[0].check):
+        check_method(method)
+
+
+def test_every_check_has_a_method_that_fails_it():
+    assert set(CHECKS) == set().union(*(checks for _, checks, _ in FAULTS))
+
+
+def test_what_is_declared_is_no_fault():
+    class Declared(CentresOnTheTestSet):
+        transductive = True
+
+        def fit(self, task):
+            if task.train.steps == 1:
+                raise zsbench.Unsupported("needs sequences")
+            super().fit(task)
+
+    others = {f.check: f.status for f in examine(Declared) if f.status != "passed"}
+    assert others == {"vector data": "skipped", "no undeclared transduction": "skipped"}
+
+
+def test_a_method_that_never_runs_does_not_pass():
+    @dataclass
+    class Never(Ridge):
+        def fit(self, task):
+            raise zsbench.Unsupported("never")
+
+    with pytest.raises(AssertionError, match="nothing was checked"):
+        check_method(Never)
+
+
+@pytest.mark.parametrize("options", [[], ["--torch"]], ids=["numpy", "torch"])
+def test_a_new_plugin_conforms_and_runs_before_it_is_packaged(cli, options):
+    cli("plugin", "new", "my-net", *options)
+    spec = "my-net/src/zsbench_my_net/__init__.py:MyNet"
+    assert "skipped" not in cli("plugin", "test", spec).stdout
+    assert "±" in cli("run", "-d", samples.SMALL, "-m", spec, "-p", "ifs", "--trials", 2).stdout
+    assert "zsbench check baseline.json" in Path("my-net/.github/workflows/ci.yml").read_text()
+
+
+@pytest.mark.parametrize("name", ["jlre", "all", "baselines", "2fast", "../up", "a b", "mine"])
+def test_plugin_new_refuses_a_bad_name_and_a_folder_in_use(cli, name):
+    Path("mine").mkdir()
+    Path("mine/notes.txt").touch()
+    cli("plugin", "new", name, status=2)
+    assert sorted(map(str, Path().rglob("*"))) == ["mine", "mine/notes.txt"]
+
+
+def test_plugin_test_exits_with_1_on_a_fault(cli):
+    printed = cli("plugin", "test", f"{__file__}:Backwards", status=1).stdout
+    assert "failed   better than chance" in printed
+
+
+def test_a_file_takes_parameters_imports_its_neighbours_and_is_keyed_by_source(cli, install):
+    source = "from samples import Ridge\nimport beside\nclass Mine(Ridge): pass\n"
+    folder = install({"code/random.py": source, "code/beside.py": ""}) / "code"
+    command = ["run", "-d", samples.SMALL, "-p", "ifs", "--trials", 1, "-m"]
+    spec = f"{folder}/random.py:Mine:alpha=2"
+    assert "1 to run" in cli(*command, spec).stderr
+    assert "0 to run" in cli(*command, spec).stderr
+    (folder / "random.py").write_text(source + "# edited")
+    assert "1 to run" in cli(*command, spec).stderr
+    for bad, message in [
+        (":Mien", "Did you mean 'Mine'"),
+        ("", "name the class"),
+        (":Mine:a=1", "'a'"),
+    ]:
+        assert message in cli(*command, f"{folder}/random.py{bad}", status=2).stderr
+    assert "no file" in cli(*command, "absent.py:Mine", status=2).stderr
+
+
+def test_an_entry_point_listed_twice_counts_once(cli, install):
+    install({}, "twin", methods=["prior = zsbench_baselines.floors:Prior"])
+    assert cli("list", "methods").stdout.count("\n  prior ") == 1
+    cli("run", "-d", samples.SMALL, "-m", "prior", "--trials", 1)
+
+
+def test_the_example_shows_all_five_kinds(cli, install):
+    groups = tomllib.loads((EXAMPLE / "pyproject.toml").read_text())["project"]["entry-points"]
+    install(
+        {"zsbench_example/__init__.py": (EXAMPLE / "zsbench_example/__init__.py").read_text()},
+        **{
+            g.split(".")[1]: [" = ".join(e) for e in points.items()] for g, points in groups.items()
+        },
+    )
+    readme = (EXAMPLE / "README.md").read_text().splitlines()
+    command = next(line for line in readme if line.startswith("zsbench run")).split()[1:]
+    ridge, chance = json.loads(cli(*command, "-m", "rgs:repeats=3", "--format", "json").stdout)
+    assert ridge["mean"] < chance["mean"] - 0.2
+    assert len(groups) == 5
+    check_method("ridge")
