@@ -4,7 +4,7 @@ ARGS ?= --method jlre --protocol lfs
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: run test lint test-install bench setup constraints
+.PHONY: run test lint scores test-install bench setup constraints
 
 run: $(READY)
 	@$(BIN)/zsbench run $(ARGS)
@@ -17,6 +17,16 @@ lint: $(READY)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+scores: $(READY)
+	$(BIN)/zsbench plugin test all
+	$(BIN)/zsbench check --quiet results/baselines/kitchen.json
+ifneq ($(ZSBENCH_DATA),)
+	$(BIN)/zsbench check --quiet results/baselines/charades-voc.json
+	$(BIN)/zsbench check --quiet results/baselines/audioset.json
+else
+	@echo "The baselines on real data are skipped: ZSBENCH_DATA names no folder."
+endif
 
 test-install: $(READY)
 	$(BIN)/pytest -m install

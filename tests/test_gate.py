@@ -274,3 +274,11 @@ def test_names_stay_text_in_junit(cli):
     cli("check", "base.json", "--junit", "out.xml")
     case = ElementTree.parse("out.xml").find("testsuite/testcase")
     assert case.get("classname").startswith('<b a="1">&')
+
+
+def test_our_own_baseline_covers_every_method_in_both_directions():
+    ours = read(Path(__file__).parents[1] / "results/baselines/kitchen.json")
+    assert {row["method"].partition(":")[0] for row in ours["rows"]} == set(
+        samples.built_in_methods()
+    )
+    assert ours["both_directions"]

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-# torch's threads spin while they wait, which made training 20 times as slow on two cores when
-# another program wanted one of them. OpenMP reads this once, when torch is first imported.
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+# By default torch's threads spin so long while they wait that training becomes many times as
+# slow when another program wants a core. OpenMP reads this once, when torch is first imported.
+os.environ.setdefault("GOMP_SPINCOUNT", "2000")
 
 # Names load on first use, so that `zsbench --help` pays for no numerical library.
 _HOMES = {

@@ -1,4 +1,7 @@
-"""Two ways to label probabilities, for ConSE."""
+"""Two ways to label probabilities, for ConSE.
+
+Both work in float64. In float32, L-BFGS stops at a point that differs between processors.
+"""
 
 from collections.abc import Callable
 
@@ -12,7 +15,7 @@ from zsbench.training import as_tensor
 
 def fit_multinomial(x: Array, positive: Array, ignored: Array, c: float) -> Array:
     """Multinomial logistic regression, in which each positive is a sample of its label."""
-    features, counts, hidden = as_tensor(x).float(), as_tensor(positive), as_tensor(ignored)
+    features, counts, hidden = as_tensor(x).double(), as_tensor(positive), as_tensor(ignored)
     samples = counts.sum(dim=1)
 
     def objective(weights: Tensor) -> Tensor:
@@ -20,7 +23,7 @@ def fit_multinomial(x: Array, positive: Array, ignored: Array, c: float) -> Arra
         surprise = (samples * logits.logsumexp(dim=1)).sum()
         return (c * (surprise - logits[counts].sum()) + weights.square().sum() / 2) / (c * len(x))
 
-    return _minimise(objective, torch.zeros(x.shape[1], positive.shape[1])).numpy()
+    return _minimise(objective, torch.zeros(x.shape[1], positive.shape[1])).float().numpy()
 
 
 def fit_platt(decisions: Array, positive: Array, ignored: Array) -> Array:
@@ -28,7 +31,7 @@ def fit_platt(decisions: Array, positive: Array, ignored: Array) -> Array:
 
     A weak pull towards slope 1 and offset 0 keeps them finite for a label with no positive.
     """
-    values, truth, counted = (as_tensor(a).float() for a in (decisions, positive, ~ignored))
+    values, truth, counted = (as_tensor(a).double() for a in (decisions, positive, ~ignored))
     # Each label's values are centred, so that its slope and its offset do not trade off.
     centre = values.mean(dim=0)
     values = values - centre
@@ -39,13 +42,18 @@ def fit_platt(decisions: Array, positive: Array, ignored: Array) -> Array:
         return (surprise + 0.01 * line.square().sum()) / len(values)
 
     slope, offset = _minimise(objective, torch.zeros(2, positive.shape[1]))
-    return torch.stack([1 + slope, offset - (1 + slope) * centre]).numpy()
+    return torch.stack([1 + slope, offset - (1 + slope) * centre]).float().numpy()
 
 
 def _minimise(objective: Callable[[Tensor], Tensor], start: Tensor) -> Tensor:
-    point = start.requires_grad_()
+    point = start.double().requires_grad_()
     optimiser = torch.optim.LBFGS(
-        [point], max_iter=200, history_size=10, tolerance_change=1e-7, line_search_fn="strong_wolfe"
+        [point],
+        max_iter=300,
+        history_size=10,
+        tolerance_grad=1e-6,
+        tolerance_change=1e-10,
+        line_search_fn="strong_wolfe",
     )
 
     def evaluate() -> Tensor:

@@ -25,7 +25,7 @@ class TAEP(zsbench.Method):
     and lambda are n times `gamma` and `similarity_weight`.
     """
 
-    rank: PositiveInt = 64
+    rank: PositiveInt | None = None
     beta: PositiveFloat = 30.0
     gamma: NonNegativeFloat = 0.1
     similarity: str | None = None
@@ -35,7 +35,7 @@ class TAEP(zsbench.Method):
 
     @property
     def search_space(self) -> Space:
-        space: Space = {"beta": Range(1.0, 300.0, log=True), "rank": [8, 16, 32, 64, 128]}
+        space: Space = {"beta": Range(1.0, 300.0, log=True), "rank": [None, 8, 16, 32, 128]}
         side = {"similarity_weight": _WEIGHTS} if self.similarity else {}
         return {**space, "gamma": _WEIGHTS, **side}
 
@@ -52,8 +52,10 @@ class TAEP(zsbench.Method):
         """The objective in a small basis of label space, that basis, and the first U."""
         regulariser = len(task.train) * self.regulariser(task.labels)
         words = unit_length(task.labels.embeddings)
+        # At full rank U would be a rotation, on which H(U) has no effect.
+        rank = self.rank or min(64, (words.shape[1] + 1) // 2)
         # U can only use the span of the L vectors, and up to r directions that they all miss.
-        basis = np.linalg.svd(words)[2][: len(words) + self.rank].T
+        basis = np.linalg.svd(words)[2][: len(words) + rank].T
         words = words @ basis
         self.features = zsbench.LinearFeatures.fit(task.train)
         objective = Objective(
@@ -65,7 +67,7 @@ class TAEP(zsbench.Method):
             beta=self.beta,
         )
         # The principal directions themselves are a saddle point once they span all L vectors.
-        principal = np.eye(basis.shape[1])[:, : self.rank]
+        principal = np.eye(basis.shape[1])[:, :rank]
         nudge = np.random.default_rng(task.seed).standard_normal(principal.shape)
         start = as_tensor(principal + _NUDGE * nudge / np.sqrt(len(nudge)), task.device).float()
         return objective, basis, orthonormal(start)

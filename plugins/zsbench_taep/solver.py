@@ -73,7 +73,7 @@ def solve(
                 point = variables.point()
                 solution = Solution(point, objective.value(point), objective.gap(point, t))
                 unavoidable = objective.gap_of_smoothing(point, t)
-            log(iteration=spent, objective=solution.value, gap=solution.gap, smoothing=t)
+            log(iteration=spent, objective=solution.value, gap=solution.gap)
             if solution.gap <= gap or spent >= iterations:
                 return solution
             settled = spent >= limit or (unavoidable > gap / 2 and solution.gap < 1.5 * unavoidable)

@@ -62,7 +62,7 @@ def _numbers(d: Difference) -> list[Cell]:
     if d.low is None or d.high is None or d.p_holm is None:
         why = "needs 2 trials or more" if d.trials < 2 else "trials do not vary"
         return [points, Cell(UNDEFINED), Cell(UNDEFINED), Cell(why)]
-    unsure = f"needs {d.trials_needed} trials" if d.trials_needed else "too close"
+    unsure = f"needs {d.trials_needed} trials" if d.trials_needed else "cannot tell"
     return [
         points,
         Cell(f"{100 * d.low:+z.1f} to {100 * d.high:+z.1f}"),
@@ -80,12 +80,13 @@ def _notes(comparison: Comparison, family: list[Difference]) -> list[str]:
     ]
     if any(d.trials_needed for d in tested):
         notes.append(
-            f"Needs N trials: too few to tell. If the difference and its spread are as seen, N "
-            f"would find it {POWER:.0%} of the time."
+            f"Needs N trials: too few to tell; N would find the difference {POWER:.0%} of the time, "
+            "if it and its spread are as seen."
         )
     if any(not (d.significant or d.trials_needed) for d in tested):
         notes.append(
-            f"Too close: {MOST_TRIALS:,} trials would not tell either, as they share their data."
+            f"Cannot tell: trials share their data, so a difference that is this small beside its "
+            f"spread would stay in doubt after {MOST_TRIALS:,} of them."
         )
     return notes
 
@@ -105,7 +106,7 @@ def _ranks(comparison: Comparison) -> list[Table]:
         ]
         lines.append([Cell(names[method]), *cells])
     count = max(column.settings for column in columns)
-    notes = [f"Over {count} pairs of dataset and protocol; 1 is the best."]
+    notes = [f"Over {count} {'pairs' if count > 1 else 'pair'} of dataset and protocol; 1 is best."]
     if unranked := [name for method, name in names.items() if method not in ranked]:
         notes.append(f"Left out, having no score in some of them: {', '.join(unranked)}.")
     headings = [f"{column.measure.scenario} {column.measure.heading}" for column in columns]

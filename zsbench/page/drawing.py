@@ -16,6 +16,7 @@ from zsbench.text import printable
 
 _STYLE: Any = {
     "text.parse_math": False,  # A name with dollar signs stays a name.
+    "figure.constrained_layout.h_pad": 0.08,
     "font.size": 9,
     "axes.titlesize": 9,
     "axes.spines.top": False,
