@@ -1,6 +1,7 @@
 """The examples in the manual work."""
 
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -34,6 +35,17 @@ def test_study_examples_plan(page):
     for block in blocks(page, "toml"):
         Path("study.toml").write_text(block)
         assert plan_study(read_study("study.toml", {})).runs
+
+
+@pytest.mark.parametrize("page", ["ci.md", "reports.md", "protocols.md"])
+def test_commands_run(cli, page):
+    for line in "".join(blocks(page, "sh")).splitlines():
+        assert cli(*shlex.split(line, comments=True)[1:]).stdout
+
+
+def test_the_ci_job_is_the_one_that_plugin_new_writes(cli):
+    cli("plugin", "new", "mine")
+    assert blocks("ci.md", "yaml") == [Path("mine/.github/workflows/ci.yml").read_text()]
 
 
 def test_links_lead_somewhere():
