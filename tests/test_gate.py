@@ -282,3 +282,11 @@ def test_our_own_baseline_covers_every_method_in_both_directions():
         samples.built_in_methods()
     )
     assert ours["both_directions"]
+
+
+def test_check_uses_the_baselines_threads_unless_told(cli, save):
+    source = NOISY.replace("pass", "import torch; print('on', torch.get_num_threads())")
+    Path("mine.py").write_text(source)
+    save("-m", "mine.py:Noisy", "--threads", 1)
+    assert "on 1" in cli("check", "base.json").stderr
+    assert "on 3" in cli("check", "base.json", "--threads", 3).stderr

@@ -153,3 +153,11 @@ def test_saved_splits_are_not_overwritten_by_others(cli):
     assert "--force" in cli(*command, "ifs", status=2).stderr
     cli(*command, "ifs", "--force", "--trials", 1)
     assert [path.name for path in Path("splits").iterdir()] == ["split-0.json"]
+
+
+def test_a_split_written_by_hand_may_have_numbers_as_ids():
+    record = {"unseen": ["label 2"], "train": list(range(2, 100)), "test": [0, 1]}
+    Path("own.json").write_text(json.dumps({"format": "zsbench-split", "version": 1} | record))
+    data = samples.dataset(ids=np.arange(120))
+    drawn = split("own.json", data)
+    assert (data.ids[drawn.test].tolist(), unseen(drawn, data)) == (["0", "1"], {"label 2"})

@@ -107,7 +107,7 @@ def complete(
 
 def record(outcome: Outcome, info: RunInfo, measures: Sequence[Measure]) -> None:
     outcome.floor, outcome.transductive = info.floor, info.transductive
-    outcome.tuned = info.tuned
+    outcome.tuned, outcome.threads = info.tuned, info.provenance.get("threads")
     outcome.seconds = info.fit_seconds + info.score_seconds
     outcome.values = {measure.key: info.values[measure.key] for measure in measures}
 

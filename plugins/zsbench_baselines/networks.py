@@ -1,6 +1,5 @@
 """Rivals that rank labels with a network on pooled features: Fast0Tag, Fast0Tag+ and LatEm-M."""
 
-import dataclasses
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,11 +10,10 @@ from torch import Tensor, nn
 import zsbench
 from zsbench import Range, Space
 from zsbench.training import Linear, mean_pair_loss
-from zsbench_jlre.algorithm import RankLoss, Schedule
-from zsbench_jlre.method import SEMANTIC_GRID, SEMANTIC_SPACE
-from zsbench_jlre.networks import FeatureDropout, JointModel, VisualModel, dense, semantic_model
+from zsbench_jlre.algorithm import RankLoss
+from zsbench_jlre.networks import FeatureDropout, VisualModel, dense
 from zsbench_jlre.pooling import Pooling, Windows
-from zsbench_jlre.ranker import Ranker, Rate, Shape
+from zsbench_jlre.ranker import Ranker, Rate, Shape, WithSemanticModel
 
 
 class UnitLength(nn.Module):
@@ -41,53 +39,29 @@ class Fast0Tag(PooledRanker):
     @property
     def search_space(self) -> Space:
         rates = {"lr": Range(1e-4, 3e-3, log=True), "dropout": Range(0, 0.7)}
-        return {**rates, "hidden": [512, 1024, 2048]}
+        return {**super().search_space, **rates, "hidden": [512, 1024, 2048]}
 
     @property
     def paper_space(self) -> Space:
         sizes = {"hidden": [2048, 4096, 8192], "dense": [1024, 2048]}
-        return {**sizes, "lr": [1e-2, 1e-4], "dropout": [0.0, 0.5]}
+        return {**super().paper_space, **sizes, "lr": [1e-2, 1e-4], "dropout": [0.0, 0.5]}
 
     def losses(self) -> list[RankLoss]:
         return [partial(mean_pair_loss, loss="ranknet")]
 
-    def build(self, shape: Shape) -> JointModel:
-        return JointModel(self.visual_model(shape.dim, shape.word_size), nn.Identity())
-
-    def visual_model(self, dim: int, outputs: int) -> VisualModel:
+    def visual_model(self, shape: Shape, outputs: int) -> VisualModel:
         hidden = nn.Sequential(
             UnitLength(),
-            dense(dim, self.hidden),
+            dense(shape.dim, self.hidden),
             FeatureDropout(self.dropout),
             dense(self.hidden, self.dense),
         )
-        return VisualModel(dim, hidden, Linear(self.dense, outputs), Pooling())
+        return VisualModel(shape.dim, hidden, Linear(self.dense, outputs), Pooling())
 
 
 @dataclass
-class Fast0TagPlus(Fast0Tag):
+class Fast0TagPlus(Fast0Tag, WithSemanticModel):
     """Fast0Tag with JLRE's semantic model, trained in turn with it (Wang and Chen)."""
-
-    semantic_hidden: PositiveInt = 2048
-    embedding_size: PositiveInt = 1024
-    semantic_lr: PositiveFloat = 1e-5
-
-    @property
-    def search_space(self) -> Space:
-        return {**super().search_space, **SEMANTIC_SPACE}
-
-    @property
-    def paper_space(self) -> Space:
-        return {**super().paper_space, **SEMANTIC_GRID}
-
-    def build(self, shape: Shape) -> JointModel:
-        return JointModel(
-            self.visual_model(shape.dim, self.embedding_size),
-            semantic_model(shape.word_size, self.semantic_hidden, self.embedding_size),
-        )
-
-    def schedule(self) -> Schedule:
-        return dataclasses.replace(super().schedule(), semantic_lr=self.semantic_lr)
 
 
 class LatentMaps(VisualModel):
@@ -121,6 +95,5 @@ class LatEmM(PooledRanker):
     def losses(self) -> list[RankLoss]:
         return [partial(mean_pair_loss, loss="hinge", margin=1.0)]
 
-    def build(self, shape: Shape) -> JointModel:
-        visual = LatentMaps(shape.dim, shape.word_size, self.maps, self.dropout)
-        return JointModel(visual, nn.Identity())
+    def visual_model(self, shape: Shape, outputs: int) -> VisualModel:
+        return LatentMaps(shape.dim, outputs, self.maps, self.dropout)

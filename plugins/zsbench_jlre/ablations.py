@@ -10,7 +10,7 @@ import zsbench
 from zsbench import Space
 from zsbench.training import as_tensor
 from zsbench_jlre.method import JLRE, SequenceRanker
-from zsbench_jlre.networks import JointModel, dense
+from zsbench_jlre.networks import dense
 from zsbench_jlre.ranker import Shape
 
 
@@ -29,9 +29,6 @@ class NRC(JLRE):
 @dataclass
 class WSE(SequenceRanker):
     """JLRE without semantic embedding: the visual model maps onto the label vectors."""
-
-    def build(self, shape: Shape) -> JointModel:
-        return JointModel(self.visual_model(shape, shape.word_size), nn.Identity())
 
 
 @dataclass

@@ -1,6 +1,5 @@
 """JLRE as a zsbench method."""
 
-import dataclasses
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
@@ -13,24 +12,15 @@ from torch import nn
 import zsbench
 from zsbench import Array, Range, Space
 from zsbench.training import Linear, PairLoss, regularised_rank_loss, tensor_batches, valid_steps
-from zsbench_jlre.algorithm import RankLoss, Schedule, pass_size
+from zsbench_jlre.algorithm import RankLoss, pass_size
 from zsbench_jlre.networks import (
     LSTM,
     FeatureDropout,
-    JointModel,
     VisualModel,
     dense,
-    semantic_model,
 )
 from zsbench_jlre.pooling import Pooling, PoolingKind
-from zsbench_jlre.ranker import Ranker, Rate, Shape, fuse
-
-SEMANTIC_SPACE: Space = {"semantic_lr": Range(1e-6, 1e-3, log=True)}
-SEMANTIC_GRID: Space = {
-    "semantic_hidden": [300, 500, 700],
-    "embedding_size": [200, 500, 800],
-    "semantic_lr": [1e-4, 1e-6],
-}
+from zsbench_jlre.ranker import Ranker, Rate, Shape, WithSemanticModel, fuse
 
 
 @dataclass
@@ -51,12 +41,13 @@ class SequenceRanker(Ranker):
     @property
     def search_space(self) -> Space:
         own = {"lr": Range(1e-4, 5e-3, log=True), "dropout": Range(0, 0.7)}
-        return {**own, "hidden": [128, 256, 512], **self._margins}
+        return {**super().search_space, **own, "hidden": [128, 256, 512], **self._margins}
 
     @property
     def paper_space(self) -> Space:
         sizes = {"hidden": [256, 512, 1024], "dense": [1024, 2048]}
-        return {**sizes, "lr": [1e-2, 1e-4], "dropout": [0.0, 0.5], **self._margins}
+        rates = {"lr": [1e-2, 1e-4], "dropout": [0.0, 0.5]}
+        return {**super().paper_space, **sizes, **rates, **self._margins}
 
     @property
     def _margins(self) -> Space:
@@ -70,13 +61,13 @@ class SequenceRanker(Ranker):
         """Vector data has no order to learn, so a dense layer stands in for the LSTM."""
         return LSTM(shape.dim, self.hidden) if shape.steps > 1 else dense(shape.dim, self.hidden)
 
-    def visual_model(self, shape: Shape, embedding_size: int) -> VisualModel:
+    def visual_model(self, shape: Shape, outputs: int) -> VisualModel:
         layers = (
             FeatureDropout(self.dropout),
             self.first_layer(shape),
             dense(self.hidden, self.dense),
         )
-        embed = Linear(self.dense, embedding_size)
+        embed = Linear(self.dense, outputs)
         return VisualModel(
             shape.dim, nn.Sequential(*layers), embed, Pooling(self.pooling, self.windows)
         )
@@ -97,26 +88,5 @@ class SequenceRanker(Ranker):
 
 
 @dataclass
-class JLRE(SequenceRanker):
+class JLRE(SequenceRanker, WithSemanticModel):
     """Joint latent ranking embedding of an LSTM and a label network (Wang and Chen)."""
-
-    semantic_hidden: PositiveInt = 2048
-    embedding_size: PositiveInt = 1024
-    semantic_lr: PositiveFloat = 1e-5
-
-    @property
-    def search_space(self) -> Space:
-        return {**super().search_space, **SEMANTIC_SPACE}
-
-    @property
-    def paper_space(self) -> Space:
-        return {**super().paper_space, **SEMANTIC_GRID}
-
-    def build(self, shape: Shape) -> JointModel:
-        return JointModel(
-            self.visual_model(shape, self.embedding_size),
-            semantic_model(shape.word_size, self.semantic_hidden, self.embedding_size),
-        )
-
-    def schedule(self) -> Schedule:
-        return dataclasses.replace(super().schedule(), semantic_lr=self.semantic_lr)

@@ -9,13 +9,13 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
-from torch import Tensor
+from torch import Tensor, nn
 
 import zsbench
-from zsbench import Array
+from zsbench import Array, Range, Space
 from zsbench.training import as_tensor, load_weights, tensor_batches, weights_of
 from zsbench_jlre.algorithm import AlternateLearning, RankLoss, Schedule, pass_size
-from zsbench_jlre.networks import JointModel
+from zsbench_jlre.networks import JointModel, VisualModel, semantic_model
 from zsbench_jlre.pooling import relatedness
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
@@ -36,13 +36,21 @@ class Ranker(zsbench.Method):
     epochs: PositiveInt = 50
     patience: PositiveInt = 10
 
+    @property
+    def paper_space(self) -> Space:
+        """Subclasses each add their part of the grid."""
+        return {}
+
     @abstractmethod
-    def build(self, shape: Shape) -> JointModel:
-        """An untrained model."""
+    def visual_model(self, shape: Shape, outputs: int) -> VisualModel:
+        """An untrained model that embeds instances in `outputs` dimensions."""
 
     @abstractmethod
     def losses(self) -> list[RankLoss]:
         """A loss for each model."""
+
+    def build(self, shape: Shape) -> JointModel:
+        return JointModel(self.visual_model(shape, shape.word_size), nn.Identity())
 
     def inputs(self, instances: zsbench.Instances) -> zsbench.Instances:
         """The instances as the visual model reads them."""
@@ -101,6 +109,33 @@ class Ranker(zsbench.Method):
         self.models = [self.build(self.shape) for _ in state["weights"]]
         for model, weights in zip(self.models, state["weights"], strict=True):
             load_weights(model.eval(), weights)
+
+
+@dataclass
+class WithSemanticModel(Ranker):
+    """Adds JLRE's semantic model to a ranker that maps onto the label vectors themselves."""
+
+    semantic_hidden: PositiveInt = 2048
+    embedding_size: PositiveInt = 1024
+    semantic_lr: PositiveFloat = 1e-5
+
+    @property
+    def search_space(self) -> Space:
+        return {**super().search_space, "semantic_lr": Range(1e-6, 1e-3, log=True)}
+
+    @property
+    def paper_space(self) -> Space:
+        sizes = {"semantic_hidden": [300, 500, 700], "embedding_size": [200, 500, 800]}
+        return {**super().paper_space, **sizes, "semantic_lr": [1e-4, 1e-6]}
+
+    def build(self, shape: Shape) -> JointModel:
+        return JointModel(
+            self.visual_model(shape, self.embedding_size),
+            semantic_model(shape.word_size, self.semantic_hidden, self.embedding_size),
+        )
+
+    def schedule(self) -> Schedule:
+        return dataclasses.replace(super().schedule(), semantic_lr=self.semantic_lr)
 
 
 def fuse(scores: list[Array], test_scores: list[Array]) -> Array:

@@ -80,8 +80,8 @@ def _notes(comparison: Comparison, family: list[Difference]) -> list[str]:
     ]
     if any(d.trials_needed for d in tested):
         notes.append(
-            f"Needs N trials: too few to tell; N would find the difference {POWER:.0%} of the time, "
-            "if it and its spread are as seen."
+            f"Needs N trials: too few to tell; N would find the difference {POWER:.0%} of the "
+            "time, if it and its spread are as seen."
         )
     if any(not (d.significant or d.trials_needed) for d in tested):
         notes.append(

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from zsbench.runs.manifest import Manifest
 from zsbench.storage import atomic_path
@@ -73,6 +73,8 @@ class Baseline(Record):
     tolerance: Points = DEFAULT_TOLERANCE
     both_directions: bool = False
     overrides: list[Override] = []
+    threads: PositiveInt | None = None
+    """Those that gave the scores. The same number rounds in the same way."""
     study: dict[str, Any]
     fingerprints: list[Fingerprint] = []
     rows: list[BaselineRow] = []

@@ -26,6 +26,7 @@ from zsbench.progress import Progress
 from zsbench.results import Results
 from zsbench.runner import Runner
 from zsbench.runs.manifest import Manifest
+from zsbench.runs.provenance import usable_cores
 from zsbench.runs.store import Store
 from zsbench.storage import read_json, require_writable
 from zsbench.study import Study, study_from
@@ -71,6 +72,7 @@ class Gate:
         # The rows take the labels that the file's own relative paths give them.
         manifest = self._plan(baseline.study).manifest
         for own, outcome in zip(manifest.outcomes, results.outcomes, strict=True):
+            own.threads = outcome.threads
             pairs = zip(manifest.measures, results.manifest.measures, strict=True)
             own.values = {a.key: outcome.values[b.key] for a, b in pairs if b.key in outcome.values}
         self._write(baseline, baseline.study, baseline.rows, manifest, calibrate)
@@ -84,6 +86,8 @@ class Gate:
     ) -> Check:
         """Train again, never reusing a run. Changed data is an error, unless it is updated."""
         baseline = read_json(self.path, Baseline)
+        if baseline.threads and not self.threads:
+            self.threads = min(baseline.threads, usable_cores())
         update = update or calibrate > 0
         if not baseline.rows and not update:
             raise InputError(f"{self.path} holds no scores to check")
@@ -161,6 +165,7 @@ class Gate:
             key_of(r): r.model_copy(update={"tolerance": tolerances.get(key_of(r))}) for r in rows
         }
         if table == baseline.study:
+            baseline.threads = max(outcome.threads or 1 for outcome in manifest.outcomes)
             baseline.rows, baseline.fingerprints = list(fresh.values()), fingerprints_of(manifest)
         else:
             gone = set(map(key_of, replaced)) - set(fresh)

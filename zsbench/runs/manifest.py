@@ -55,6 +55,7 @@ class Outcome(BaseModel):
     transductive: bool = False
     tuned: dict[str, Any] | None = None
     seconds: float | None = None
+    threads: int | None = None
     values: dict[str, Value] = {}
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from zsbench.arrays import Array
 from zsbench.data.dataset import Dataset
@@ -19,6 +19,8 @@ _PATTERN = "split-*.json"
 
 
 class SplitRecord(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True)  # Ids are often whole numbers.
+
     format: str = "zsbench-split"
     version: int = 1
     dataset: str = ""
