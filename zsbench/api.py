@@ -2,16 +2,19 @@
 
 import logging
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
+from pydantic import ValidationError
 
 from zsbench import registry
 from zsbench.arrays import checked_targets
 from zsbench.choices import Item, choose
 from zsbench.data.dataset import Dataset, DatasetSource
 from zsbench.errors import InputError, some
+from zsbench.execution.placement import Placement
 from zsbench.gate.checking import Gate
 from zsbench.metrics.base import Metric, apply_metric, checked_scores
 from zsbench.planning import plan_study
@@ -22,7 +25,8 @@ from zsbench.runner import Runner
 from zsbench.runs.datasets import load_source
 from zsbench.runs.manifest import read_manifest
 from zsbench.runs.store import Store
-from zsbench.study import read_study
+from zsbench.storage import first_problem
+from zsbench.study import Study, read_study
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +38,6 @@ def run(
     *,
     out: AnyPath = "results/runs",
     force: bool = False,
-    threads: int | None = None,
-    pdb: bool = False,
     quiet: bool = False,
     save_baseline: AnyPath | None = None,
     calibrate: int = 0,
@@ -45,26 +47,37 @@ def run(
 
     `choices` are the keys of a study file, and replace those of `study`. `dataset`, `method`,
     `protocol`, `scenario` and `metric` each take a spec, a plugin object or a list of them.
+    `jobs`, `scheduler`, `threads`, `time_limit` and `pdb` say where the runs are made.
     Bad input raises `InputError`. A plugin's fault does not raise: see `Results.failures`.
     """
-    if threads is not None and threads < 1:
-        raise InputError(f"threads must be at least 1, not {threads}")
     if calibrate and save_baseline is None:
         raise InputError("--calibrate does nothing without --save-baseline")
-    chosen = read_study(study, choices)
-    if not chosen.methods:
-        names = some((entry.name for entry in registry.entries("method")), 30)
-        raise InputError(f"choose a method with -m, or all with `-m all`. Available: {names}.")
+    chosen, placement = read_choices(study, choices)
+    threads = placement.threads_for_a_run
     plan = plan_study(chosen, threads)
-    progress = choose_progress(quiet, pdb)
+    progress = choose_progress(quiet, placement.pdb)
     gate = None if save_baseline is None else Gate(Path(save_baseline), threads, progress)
     baseline = gate.prepare(chosen) if gate else None
     store = Store(Path(out).expanduser().absolute())
-    runner = Runner(store, progress, force=force, debug=pdb)
+    runner = Runner(store, progress, force, placement.executor())
     results = _announced(Results(runner.carry_out(plan), store))
     if gate and baseline:
         gate.save(baseline, results, calibrate)
     return results
+
+
+def read_choices(study: AnyPath | None, choices: Mapping[str, Any]) -> tuple[Study, Placement]:
+    """What is to be run, and where."""
+    where = {key: value for key, value in choices.items() if key in Placement.model_fields}
+    try:
+        placement = Placement(**where)
+    except ValidationError as error:
+        raise InputError(first_problem(error)) from None
+    chosen = read_study(study, {key: value for key, value in choices.items() if key not in where})
+    if not chosen.methods:
+        names = some((entry.name for entry in registry.entries("method")), 30)
+        raise InputError(f"choose a method with -m, or all with `-m all`. Available: {names}.")
+    return chosen, placement
 
 
 def load_results(

@@ -22,11 +22,8 @@ class Progress:
     def study(self, to_run: int, reused: int) -> Iterator[None]:
         yield
 
-    def start(self, outcome: Outcome) -> None:
-        """A run begins."""
-
-    def log(self, values: dict[str, float]) -> None:
-        """The current run has called `task.log`."""
+    def log(self, outcome: Outcome, values: dict[str, float]) -> None:
+        """A run has begun, with no values, or has called `task.log`."""
 
     def finish(self, outcome: Outcome) -> None:
         """A run has ended, in any way."""
@@ -37,27 +34,21 @@ class Lines(Progress):
 
     @contextmanager
     def study(self, to_run: int, reused: int) -> Iterator[None]:
-        self.total, self.finished = to_run, 0
+        self.total, self.finished, self.last_line = to_run, 0, time.monotonic()
         self.say(f"{to_run} to run, {reused} reused")
         yield
 
-    def start(self, outcome: Outcome) -> None:
-        self.current = (
-            f"{outcome.name} on {outcome.dataset}, {outcome.protocol}, trial {outcome.trial}"
-        )
-        self.started = self.last_line = time.monotonic()
-
-    def log(self, values: dict[str, float]) -> None:
+    def log(self, outcome: Outcome, values: dict[str, float]) -> None:
         if time.monotonic() - self.last_line > _SECONDS_BETWEEN_LINES:
-            self.last_line = time.monotonic()
-            self.say(f"  {self.current}: {_listed(values)}")
+            self.say(f"  {_named(outcome)}: {_listed(values) or 'started'}")
 
     def finish(self, outcome: Outcome) -> None:
         self.finished += 1
-        took = f"{outcome.status} in {time.monotonic() - self.started:.1f} s"
-        self.say(f"[{self.finished}/{self.total}] {self.current}: {took}")
+        took = "" if outcome.seconds is None else f" in {outcome.seconds:.1f} s"
+        self.say(f"[{self.finished}/{self.total}] {_named(outcome)}: {outcome.status}{took}")
 
     def say(self, line: str) -> None:
+        self.last_line = time.monotonic()
         print(printable(line), file=sys.stderr, flush=True)
 
 
@@ -84,12 +75,8 @@ class Bar(Lines):
             self.bar.advance(self.task, 0)
             yield
 
-    def start(self, outcome: Outcome) -> None:
-        super().start(outcome)
-        self.log({})
-
-    def log(self, values: dict[str, float]) -> None:
-        self.bar.update(self.task, description=printable(f"{self.current}  {_listed(values)}"))
+    def log(self, outcome: Outcome, values: dict[str, float]) -> None:
+        self.bar.update(self.task, description=printable(f"{_named(outcome)}  {_listed(values)}"))
 
     def finish(self, outcome: Outcome) -> None:
         self.bar.advance(self.task)
@@ -99,6 +86,10 @@ def choose_progress(quiet: bool, debug: bool) -> Progress:
     if quiet:
         return Progress()
     return Bar() if sys.stderr.isatty() and not debug else Lines()
+
+
+def _named(outcome: Outcome) -> str:
+    return f"{outcome.name} on {outcome.dataset}, {outcome.protocol}, trial {outcome.trial}"
 
 
 def _listed(values: dict[str, float]) -> str:

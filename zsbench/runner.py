@@ -1,22 +1,20 @@
 """Carries out a plan: reuses what is stored, runs the rest, and keeps each fault to its run."""
 
 import logging
-import pdb
-import sys
-import traceback
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import redirect_stdout, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 
 from zsbench.arrays import Array
-from zsbench.errors import PLUGIN_FAULTS, InputError, Unsupported, describe_error, plugin_code
+from zsbench.errors import InputError, plugin_code
+from zsbench.execution.attempt import Ending, Executor, Job, in_this_process
 from zsbench.planning import Plan
 from zsbench.progress import Progress
 from zsbench.runs.datasets import release_dataset
 from zsbench.runs.manifest import Manifest, Outcome, write_manifest
 from zsbench.runs.measures import Measure, take_measures
-from zsbench.runs.run import Run, execute, replay
+from zsbench.runs.run import Run, replay
 from zsbench.runs.store import RunInfo, Store, StoredRun
 from zsbench.storage import NewerFormat
 
@@ -28,16 +26,18 @@ class Runner:
     store: Store
     progress: Progress
     force: bool = False
-    debug: bool = False
+    executor: Executor = in_this_process
 
     def carry_out(self, plan: Plan) -> Manifest:
         self.store.prepare()
         try:
             pending = [pair for pair in plan.runs if not self._reuse(*pair, plan.measures)]
-            with self.progress.study(len(pending), len(plan.runs) - len(pending)):
-                for run, outcome in pending:
-                    self.progress.start(outcome)
-                    self._perform(run, outcome, plan.measures)
+            jobs = [Job(run, plan.measures, partial(self.progress.log, o)) for run, o in pending]
+            progress = self.progress.study(len(pending), len(plan.runs) - len(pending))
+            with progress, closing(self.executor(jobs)) as endings:
+                for index, ending in endings if jobs else ():
+                    outcome = pending[index][1]
+                    self._keep(ending, outcome, plan.measures)
                     self.progress.finish(outcome)
         finally:
             release_dataset()
@@ -63,22 +63,15 @@ class Runner:
         outcome.reused = True
         return True
 
-    def _perform(self, run: Run, outcome: Outcome, measures: list[Measure]) -> None:
-        try:
-            with redirect_stdout(sys.stderr):
-                stored = execute(run, measures, self.progress.log)
-        except Unsupported as reason:
-            outcome.status, outcome.reason = "skipped", str(reason)
-        except PLUGIN_FAULTS as error:
-            outcome.status, outcome.reason = "failed", describe_error(error) + _place(error)
-            # With --force, an earlier success must not come back as if this had not happened.
-            self.store.path(run.key).unlink(missing_ok=True)
-            if self.debug:
-                traceback.print_exception(error)
-                pdb.post_mortem(error.__traceback__)
-        else:
-            self.store.write(stored)
-            record(outcome, stored.info, measures)
+    def _keep(self, ending: Ending, outcome: Outcome, measures: list[Measure]) -> None:
+        if isinstance(ending, StoredRun):
+            self.store.write(ending)
+            record(outcome, ending.info, measures)
+            return
+        outcome.status, outcome.reason = ending
+        if ending.status == "failed" and self.force:
+            # An earlier success must not come back as if this had not happened.
+            self.store.path(outcome.key).unlink(missing_ok=True)
 
 
 def complete(
@@ -108,17 +101,5 @@ def complete(
 def record(outcome: Outcome, info: RunInfo, measures: Sequence[Measure]) -> None:
     outcome.floor, outcome.transductive = info.floor, info.transductive
     outcome.tuned, outcome.threads = info.tuned, info.provenance.get("threads")
-    outcome.seconds = info.fit_seconds + info.score_seconds
+    outcome.seconds = info.tune_seconds + info.fit_seconds + info.score_seconds
     outcome.values = {measure.key: info.values[measure.key] for measure in measures}
-
-
-def _place(error: BaseException) -> str:
-    """The deepest line in the folder of the method's own code."""
-    harness = Path(__file__).parent
-    frames = traceback.extract_tb(error.__traceback__)
-    outside = [frame for frame in frames if not Path(frame.filename).is_relative_to(harness)]
-    if not outside:
-        return ""
-    home = Path(outside[0].filename).parent
-    frame = [frame for frame in outside if Path(frame.filename).parent == home][-1]
-    return f" ({Path(frame.filename).name}, line {frame.lineno})"

@@ -40,6 +40,11 @@ def load_class(file: Path, name: str, base: type) -> type:
     return classes[name]
 
 
+def loaded_files() -> list[ModuleType]:
+    """The modules that specs have named by file, which no other process could import by name."""
+    return [sys.modules[name] for name in _sources if name in sys.modules]
+
+
 def _import_file(file: Path) -> ModuleType:
     """Import a file as Python would run it, with its neighbours importable; again if edited."""
     # A name of its own, because two files may share a stem, or share it with a library.

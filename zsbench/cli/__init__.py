@@ -14,6 +14,7 @@ from zsbench.cli.plugins import plugin
 from zsbench.cli.predicting import fit, predict
 from zsbench.cli.reporting import compare, report
 from zsbench.cli.running import run
+from zsbench.cli.store import store
 from zsbench.errors import InputError, PluginError
 from zsbench.text import printable
 
@@ -50,7 +51,19 @@ class Main(click.Group):
 
 @click.group(
     cls=Main,
-    commands=[run, report, compare, check, list_plugins, data, evaluate, fit, predict, plugin],
+    commands=[
+        run,
+        report,
+        compare,
+        check,
+        list_plugins,
+        data,
+        evaluate,
+        fit,
+        predict,
+        plugin,
+        store,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__)

@@ -1,11 +1,13 @@
 """`zsbench run`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import zsbench
 from zsbench.cli import options
+from zsbench.errors import PluginError
 
 if TYPE_CHECKING:
     from zsbench.results import Results
@@ -51,7 +53,11 @@ if TYPE_CHECKING:
     help="How candidates are judged.  [default: validation]",
 )
 @click.option("--precision", type=click.Choice(["float32", "bfloat16"]), help="[default: float32]")
+@click.option("--jobs", type=click.IntRange(1), metavar="N", help="Processes that share the cores.")
+@click.option("--scheduler", metavar="ADDRESS", help="Make the runs on a Dask cluster.")
 @options.threads
+@click.option("--time-limit", type=float, metavar="SECONDS", help="A run that takes longer fails.")
+@click.option("--dry-run", is_flag=True, help="List what is stored and what would run, and stop.")
 @click.option("--force", is_flag=True, help="Train again, even where a run is stored.")
 @click.option("--pdb", is_flag=True, help="Open the debugger where a method raises.")
 @options.quiet
@@ -59,13 +65,33 @@ if TYPE_CHECKING:
 @click.option("--save-baseline", metavar="FILE", help="Write the scores for `zsbench check`.")
 @options.calibrate
 @options.output_format
-def run(study: str | None, output_format: str, **choices: Any) -> None:
+def run(study: str | None, output_format: str, dry_run: bool, **choices: Any) -> None:
     """Cross methods with datasets and protocols, and print the tables.
 
     STUDY is a TOML file or the name of a built-in study; options replace its choices.
     A SPEC is `name` or `name:key=value,key=value`. `zsbench list` shows what there is.
     """
-    show(zsbench.run(study, **options.given(choices)), output_format)
+    if dry_run:
+        _list_runs(study, output_format, **options.given(choices))
+    else:
+        show(zsbench.run(study, **options.given(choices)), output_format)
+
+
+def _list_runs(
+    study: str | None, output_format: str, out: str, force: bool, **choices: Any
+) -> None:
+    from zsbench.api import read_choices
+    from zsbench.housekeeping import dry_run, dry_run_tables
+    from zsbench.planning import plan_study
+    from zsbench.runs.store import Store
+
+    for idle in ("quiet", "save_baseline", "calibrate"):
+        choices.pop(idle, None)
+    manifest = plan_study(read_choices(study, choices)[0]).manifest
+    records = dry_run(manifest, Store(Path(out).expanduser()), force)
+    options.emit(output_format, lambda: dry_run_tables(manifest, records), lambda: records)
+    if manifest.broken_plugins:
+        raise PluginError("\n".join(manifest.broken_plugins))
 
 
 def show(results: "Results", output_format: str) -> None:

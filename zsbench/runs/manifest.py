@@ -79,9 +79,14 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
     write_json(folder / "manifests" / f"{name}.json", manifest)
 
 
+def manifest_paths(folder: Path) -> dict[str, Path]:
+    """A store's manifests by name, oldest first."""
+    return {path.stem: path for path in sorted((folder / "manifests").glob("[0-9]*.json"))}
+
+
 def read_manifest(folder: Path, name: str | None = None) -> Manifest:
     """The manifest of a name in a store, or else its latest."""
-    paths = {path.stem: path for path in sorted((folder / "manifests").glob("[0-9]*.json"))}
+    paths = manifest_paths(folder)
     if not paths:
         raise InputError(f"{folder} holds no results: `zsbench run --out {folder}` makes some")
     stem = max(paths) if name is None else Path(name).name.removesuffix(".json")

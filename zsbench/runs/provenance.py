@@ -15,7 +15,7 @@ from typing import Any
 
 from zsbench import registry
 
-_LIBRARIES = ("zsbench", "numpy", "torch", "h5py")
+_LIBRARIES = ("numpy", "torch", "h5py")
 
 
 def provenance(method: type, **settings: Any) -> dict[str, Any]:
@@ -46,9 +46,15 @@ def usable_cores() -> int:
 def _versions(method: type) -> dict[str, str]:
     versions = {"python": platform.python_version()}
     versions |= {name: importlib.metadata.version(name) for name in _LIBRARIES}
+    return versions | plugin_versions(method)
+
+
+@cache
+def plugin_versions(method: type) -> dict[str, str]:
+    """Of zsbench, and of the distribution that registers the method."""
     name = registry.name_of("method", method)
-    entries = registry.entries("method")
-    return versions | {entry.distribution: entry.version for entry in entries if entry.name == name}
+    owners = {e.distribution: e.version for e in registry.entries("method") if e.name == name}
+    return {"zsbench": importlib.metadata.version("zsbench"), **owners}
 
 
 @cache
