@@ -32,6 +32,7 @@ test-install: $(READY)
 	$(BIN)/pytest -m install
 
 bench: $(READY)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,bench]"
 	$(BIN)/pytest benchmarks
 
 setup: $(READY)

@@ -37,6 +37,12 @@ def speedup(benchmark, request):
     return over
 
 
+@pytest.fixture
+def figure(request):
+    """Record a measurement that is not a ratio of two timings."""
+    return lambda text: RATIOS.append(f"{request.node.name}: {text}")
+
+
 def pytest_terminal_summary(terminalreporter):
     terminalreporter.section("ratios")
     for line in RATIOS:

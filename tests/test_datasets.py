@@ -167,3 +167,27 @@ def test_kitchen_has_the_size_asked_for(size):
 def test_kitchens_cooccurrence_is_not_counted_on_its_own_clips():
     few, many = (zsbench.load_dataset(f"kitchen:instances={count}") for count in (10, 500))
     assert np.array_equal(few.similarities["cooccurrence"], many.similarities["cooccurrence"])
+
+
+def test_shuffled_batches_of_a_chunked_file_read_each_chunk_about_once(monkeypatch):
+    content = samples.entries(count=600, steps=2)
+    samples.write_plain("data.h5", content | {"features": 0})
+    with h5py.File("data.h5", "a") as file:
+        del file["features"]
+        file.create_dataset("features", data=content["features"], chunks=(20, 2, 7), compression=1)
+    monkeypatch.setattr(dataset_file, "STREAM_ABOVE_BYTES", 0)
+    monkeypatch.setattr("zsbench.instances._WINDOW_BYTES", 100 * 2 * 7 * 4)
+    kept = np.arange(600) % 5 > 0
+    instances = zsbench.load_dataset("data.h5").instances.take(kept)
+    chunks, read = [], dataset_file.StreamedFeatures.__getitem__
+    monkeypatch.setattr(
+        dataset_file.StreamedFeatures,
+        "__getitem__",
+        lambda self, rows: chunks.extend(set(rows // 20)) or read(self, rows),
+    )
+    rows, x, _ = map(np.concatenate, zip(*instances.batches(10, seed=0), strict=True))
+    assert sorted(rows) == list(range(480))
+    assert np.array_equal(x, content["features"][kept][rows])
+    assert len(chunks) <= 30 + 4
+    assert len(set(rows[:10] // 16)) > 2
+    assert np.concatenate([rows for rows, _, _ in instances.batches(7)]).tolist() == sorted(rows)

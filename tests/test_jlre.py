@@ -165,3 +165,17 @@ def test_rlr_never_reads_the_label_vectors(small_kitchen):
         for each in (task, dataclasses.replace(task, labels=blank))
     ]
     assert np.array_equal(*scores)
+
+
+def test_past_a_size_labels_rank_random_blocks_that_cover_every_instance(monkeypatch):
+    monkeypatch.setattr("zsbench_jlre.algorithm.MOST_RANKED", 30)
+    task, _, _ = samples.task_of(samples.dataset())
+    blocks = []
+
+    def loss(scores, positive, ignored):
+        blocks.append(positive)
+        return scores.sum(dim=1)
+
+    TINY.learning(TINY.build(Shape(1, 7, 5)), task, loss).semantic_phase()
+    assert [block.shape for block in blocks] == [(9, 26), (9, 26), (9, 25)]
+    assert sum(block.sum() for block in blocks) == task.train_targets.sum()

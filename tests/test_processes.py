@@ -250,3 +250,14 @@ def test_pruning_keeps_what_the_latest_commands_need(cli):
     assert ["0 to run" in cli(*command).stderr for command in commands] == [False, True, True]
     assert foreign.exists()
     assert "not a run store" in cli("store", "elsewhere", "--prune", status=2).stderr
+
+
+def test_the_device_is_cuda_only_where_there_is_one(cli):
+    import torch
+
+    results = zsbench.run(
+        dataset=samples.SMALL, method=samples.QUICK_JLRE, protocol="ifs", trials=1
+    )
+    device = results.stored_run(results.outcomes[0]).info.provenance["device"]
+    assert device == ("cuda" if torch.cuda.is_available() else "cpu")
+    cli("run", *STUDY, "-m", "prior", "--device", "cuda", status=0 if device == "cuda" else 2)

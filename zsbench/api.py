@@ -47,14 +47,14 @@ def run(
 
     `choices` are the keys of a study file, and replace those of `study`. `dataset`, `method`,
     `protocol`, `scenario` and `metric` each take a spec, a plugin object or a list of them.
-    `jobs`, `scheduler`, `threads`, `time_limit` and `pdb` say where the runs are made.
+    `jobs`, `scheduler`, `threads`, `device`, `time_limit` and `pdb` say where the runs are made.
     Bad input raises `InputError`. A plugin's fault does not raise: see `Results.failures`.
     """
     if calibrate and save_baseline is None:
         raise InputError("--calibrate does nothing without --save-baseline")
     chosen, placement = read_choices(study, choices)
     threads = placement.threads_for_a_run
-    plan = plan_study(chosen, threads)
+    plan = plan_study(chosen, threads, device=placement.device)
     progress = choose_progress(quiet, placement.pdb)
     gate = None if save_baseline is None else Gate(Path(save_baseline), threads, progress)
     baseline = gate.prepare(chosen) if gate else None

@@ -11,6 +11,7 @@ from zsbench.arrays import Array, read_only
 from zsbench.errors import InputError
 
 _BLOCK_VALUES = 1 << 22
+_WINDOW_BYTES = 1 << 28
 
 
 class FeatureStore(Protocol):
@@ -90,16 +91,36 @@ class Instances:
         """
         if size < 1:
             raise ValueError(f"a batch holds at least one instance, not {size}")
-        count = len(self)
-        order = np.arange(count) if seed is None else np.random.default_rng(seed).permutation(count)
-        for start in range(0, count, size):
-            rows = order[start : start + size]
-            yield rows, self._read(rows).astype(np.float32, copy=False), self.lengths[rows]
+        for window in self._windows(size, None if seed is None else np.random.default_rng(seed)):
+            stored = self._read(window)
+            for start in range(0, len(window), size):
+                part = slice(start, start + size)
+                x = stored[part].astype(np.float32, copy=len(window) > size)
+                yield window[part], x, self.lengths[window[part]]
+
+    def _windows(self, size: int, rng: np.random.Generator | None) -> list[Array]:
+        """The rows in the order of their batches, cut into the parts that are read at once.
+
+        A file's chunk is read whole for any one of its rows. So chunks are shuffled, and rows
+        then only within a window of many chunks.
+        """
+        count, chunk_rows = len(self), getattr(self._features, "chunk_rows", 1)
+        if chunk_rows == 1:
+            order = np.arange(count) if rng is None else rng.permutation(count)
+            return [order[start : start + size] for start in range(0, count, size)]
+        order = np.arange(count)
+        if rng:
+            turns = rng.permutation(self._features.shape[0] // chunk_rows + 1)
+            order = np.argsort(turns[self._rows // chunk_rows], kind="stable")
+        span = size * max(1, _WINDOW_BYTES // (size * self.steps * self.dim * self.dtype.itemsize))
+        windows = [order[start : start + span] for start in range(0, count, span)]
+        return [rng.permutation(window) for window in windows] if rng else windows
 
     def blocks(self) -> Iterator[tuple[Array, Array]]:
         """Yield (rows, x) once over all instances, in the order and type of their storage."""
         order = np.argsort(self._rows, kind="stable")
         size = max(1, _BLOCK_VALUES // (self.steps * self.dim))
+        size = max(size, getattr(self._features, "chunk_rows", 1))
         for start in range(0, len(self), size):
             rows = order[start : start + size]
             yield rows, self._read(rows)

@@ -39,7 +39,9 @@ class Plan:
     runs: list[tuple[Run, Outcome]] = field(default_factory=list)
 
 
-def plan_study(study: Study, threads: int | None = None, reseed: int = 0) -> Plan:
+def plan_study(
+    study: Study, threads: int | None = None, reseed: int = 0, device: str = "cpu"
+) -> Plan:
     plan = Plan(
         Manifest(title=study.title, seed=study.seed, dev=study.dev, precision=study.precision)
     )
@@ -75,6 +77,7 @@ def plan_study(study: Study, threads: int | None = None, reseed: int = 0) -> Pla
                     method_identity=entrant.identity,
                     precision=study.precision,
                     threads=threads,
+                    device=device,
                     tuning=tuning,
                     reseed=reseed,
                 )

@@ -27,18 +27,18 @@ class Scaler:
     @classmethod
     def fit(cls, x: Array) -> Self:
         """Fit on the rows of an (n, d) matrix, such as `task.train.pooled`."""
-        return cls._from_moments(x.mean(axis=0, dtype=np.float64), x.var(axis=0, dtype=np.float64))
+        return cls.fit_steps(Instances(x))
 
     @classmethod
     def fit_steps(cls, instances: Instances) -> Self:
         """Fit on every valid step of some sequences, in two passes over them."""
         count = instances.lengths.sum()
         total, squares = np.zeros((2, instances.dim))
-        for _, x, _ in instances.batches(32):
+        for _, x in instances.blocks():
             total += x.sum(axis=(0, 1), dtype=np.float64)
         mean = total / count
-        for _, x, lengths in instances.batches(32):
-            steps = x[np.arange(instances.steps) < lengths[:, None]] - mean
+        for rows, x in instances.blocks():
+            steps = x[np.arange(instances.steps) < instances.lengths[rows, None]] - mean
             squares += np.einsum("nd,nd->d", steps, steps)
         return cls._from_moments(mean, squares / count)
 
@@ -69,5 +69,7 @@ class LinearFeatures:
         return cls(Scaler.fit(instances.pooled))
 
     def __call__(self, instances: Instances) -> Array:
-        scaled = unit_length(self.scaler(instances.pooled))
-        return np.pad(scaled, [(0, 0), (0, 1)], constant_values=1)
+        features = np.ones((len(instances), instances.dim + 1), np.float32)
+        for rows, x in Instances(instances.pooled).blocks():
+            features[rows, :-1] = unit_length(self.scaler(x[:, 0]))
+        return features

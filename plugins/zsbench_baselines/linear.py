@@ -14,16 +14,23 @@ from zsbench import Array, Range, Space, unit_length
 from zsbench_baselines.machines import fit_svm, fit_svr
 from zsbench_baselines.probabilities import fit_multinomial, fit_platt
 
+_BLOCK_ROWS = 8192
+
 PAPER_C: Space = {"c": [0.01, 1.0, 100.0]}
 C_RANGE = Range(0.01, 100.0, log=True)
 
 
 def ridge(x: Array, y: Array, penalty: float) -> Array:
     """(X'X + penalty I)^-1 X'Y, through the smaller of X'X and XX'."""
-    x = x.astype(np.float64)
     if len(x) < x.shape[1]:
+        x = x.astype(np.float64)
         return x.T @ solve(x @ x.T + penalty * np.eye(len(x)), y, assume_a="pos")
-    return solve(x.T @ x + penalty * np.eye(x.shape[1]), x.T @ y, assume_a="pos")
+    gram, moments = penalty * np.eye(x.shape[1]), np.zeros((x.shape[1], y.shape[1]))
+    for start in range(0, len(x), _BLOCK_ROWS):  # All rows in float64 would triple the memory.
+        block = x[start : start + _BLOCK_ROWS].astype(np.float64)
+        gram += block.T @ block
+        moments += block.T @ y[start : start + _BLOCK_ROWS].astype(np.float64)
+    return solve(gram, moments, assume_a="pos")
 
 
 def seen_words(task: zsbench.Task) -> Array:

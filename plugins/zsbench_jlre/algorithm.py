@@ -1,7 +1,9 @@
 """Algorithm 1: the visual and the semantic model learn in turn, each against the other's output."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from statistics import fmean
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +16,7 @@ from zsbench_jlre.pooling import Windows, relatedness
 RankLoss = Callable[[Tensor, Tensor, Tensor], Tensor]
 """From (scores, positive, ignored) to a loss for each row."""
 
+MOST_RANKED = 8192  # Instances that a label ranks at once, in time that grows with their square.
 STEPS_PER_PASS = 2048  # Steps embedded at once where no gradient is kept.
 
 
@@ -72,14 +75,25 @@ class AlternateLearning:
 
     def semantic_phase(self) -> float:
         """Lines 5 and 6, Eq. 7: each label ranks the instances, whose embeddings stand still."""
+        count = len(self.task.train)
+        if count <= MOST_RANKED:
+            return self._rank_instances(torch.arange(count))
+        # A positive then meets only the negatives of its own random block.
+        blocks = torch.randperm(count).tensor_split(math.ceil(count / MOST_RANKED))
+        return fmean(self._rank_instances(block.sort().values) for block in blocks)
+
+    def _rank_instances(self, rows: Tensor) -> float:
         task, total = self.task, 0.0
         with autocast(task):
-            instances = embed(self.model, task.train)
+            instances = embed(self.model, task.train.take(rows.numpy()))
+        positive, ignored = (
+            cells[rows.to(task.device)].T for cells in (self.positive, self.ignored)
+        )
         order = torch.randperm(len(self.words)).to(task.device)
         for columns in order.split(self.schedule.batch_size):
             with autocast(task):
                 scores = relatedness(instances, self.model.semantic(self.words[columns]))
-            losses = self.loss(scores.T, self.positive.T[columns], self.ignored.T[columns])
+            losses = self.loss(scores.T, positive[columns], ignored[columns])
             total += _descend(self.semantic_optimiser, losses)
         return total / len(self.words)
 
@@ -97,7 +111,8 @@ class AlternateLearning:
             "val_visual_loss": self.loss(scores, positive, ignored).mean().item(),
         }
         if self.schedule.semantic_lr:
-            values["val_semantic_loss"] = self.loss(scores.T, positive.T, ignored.T).mean().item()
+            ranked = (cells[:MOST_RANKED].T for cells in (scores, positive, ignored))
+            values["val_semantic_loss"] = self.loss(*ranked).mean().item()
         return values
 
 

@@ -54,7 +54,9 @@ class FeatureDropout(nn.Module):
         if not (self.training and self.rate):
             return x
         kept = torch.rand(len(x), 1, x.shape[2], device=x.device) >= self.rate
-        return x * (kept / (1 - self.rate)).to(x.dtype)
+        scale = (kept / (1 - self.rate)).to(x.dtype)
+        # Scaled features are this model's own copy, and the largest tensor of a step.
+        return x * scale if x.requires_grad else x.mul_(scale)
 
 
 def dense(inputs: int, units: int) -> nn.Module:

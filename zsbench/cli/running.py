@@ -56,6 +56,7 @@ if TYPE_CHECKING:
 @click.option("--jobs", type=click.IntRange(1), metavar="N", help="Processes that share the cores.")
 @click.option("--scheduler", metavar="ADDRESS", help="Make the runs on a Dask cluster.")
 @options.threads
+@click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), help="[default: auto]")
 @click.option("--time-limit", type=float, metavar="SECONDS", help="A run that takes longer fails.")
 @click.option("--dry-run", is_flag=True, help="List what is stored and what would run, and stop.")
 @click.option("--force", is_flag=True, help="Train again, even where a run is stored.")

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,7 @@ class DatasetFile(DatasetSource):
         if not isinstance(entry, h5py.Dataset):
             raise InputError(f"{name} must be an array, not a group")
         if name == "features" and entry.nbytes > STREAM_ABOVE_BYTES:
-            return StreamedFeatures(self.path, entry.shape, entry.dtype)
+            return StreamedFeatures(self.path, entry.shape, entry.dtype, (entry.chunks or (1,))[0])
         return np.asarray(entry[()])
 
 
@@ -73,17 +74,25 @@ class StreamedFeatures:
     path: Path
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
+    chunk_rows: int = 1
 
     def __getitem__(self, rows: Array) -> Array:
         wanted, places = np.unique(rows, return_inverse=True)
         x = np.empty((len(wanted), *self.shape[1:]), self.dtype)
         # Runs of neighbours are read as slices, which h5py does far faster than lists of rows.
-        starts = np.flatnonzero(np.diff(wanted, prepend=-2) > 1)
-        with h5py.File(self.path, "r", rdcc_nbytes=64 << 20) as file:
+        # All that is wanted of one chunk is one slice, so that no chunk is unpacked twice.
+        if self.chunk_rows > 1:
+            starts = np.flatnonzero(np.diff(wanted // self.chunk_rows, prepend=-1))
+        else:
+            starts = np.flatnonzero(np.diff(wanted, prepend=-2) > 1)
+        with h5py.File(self.path, "r") as file:
             features = file["features"]
-            for start, stop in zip(starts, [*starts[1:], len(wanted)], strict=True):
-                source = np.s_[wanted[start] : wanted[stop - 1] + 1]
-                features.read_direct(x, source, np.s_[start:stop])
+            for start, stop in pairwise([*starts, len(wanted)]):
+                first, last = wanted[start], wanted[stop - 1]
+                if last - first < stop - start:
+                    features.read_direct(x, np.s_[first : last + 1], np.s_[start:stop])
+                else:
+                    x[start:stop] = features[first : last + 1][wanted[start:stop] - first]
         return x if np.array_equal(wanted, rows) else x[places]
 
 

@@ -2,7 +2,8 @@
 
 import os
 from functools import partial
-from typing import Annotated, Self
+from importlib import import_module
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
@@ -21,6 +22,7 @@ class Placement(BaseModel):
     scheduler: str | None = None
     threads: PositiveInt | None = None
     time_limit: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
     pdb: bool = False
 
     @model_validator(mode="after")
@@ -31,6 +33,8 @@ class Placement(BaseModel):
             raise ValueError("--pdb cannot be used with --jobs, --scheduler or --time-limit")
         if self.elsewhere and not self.scheduler and os.name != "posix":
             raise ValueError("--jobs and --time-limit need Linux or macOS")
+        if self.device == "cuda" and not self.scheduler:
+            import_module("zsbench.training.runtime").resolve_device(self.device)
         return self
 
     @property

@@ -52,6 +52,7 @@ class Run:
     method_identity: str
     precision: Precision
     threads: int | None
+    device: str = "cpu"
     tuning: Tuning | None = None
     reseed: int = 0
     """Above 0, gives the method another seed on the same split."""
@@ -87,13 +88,14 @@ def execute(run: Run, measures: Sequence[Measure], on_log: OnLog) -> StoredRun:
         on_log(values)
 
     with _runtime(run) as settings:
+        given = {"seed": run.seed, "precision": run.precision, "device": settings["device"]}
         started = time.perf_counter()
-        candidates = _tune(run, run.tuning, on_log) if run.tuning else []
+        candidates = _tune(run, run.tuning, given, on_log) if run.tuning else []
         tune_seconds = time.perf_counter() - started
         tuned = best_of(candidates).parameters if candidates else {}
         labels = labels_of(dataset, run.embedding, split.seen)
         seed = run.seed
-        task = make_task(dataset, split, labels, seed=seed, precision=run.precision, on_log=log)
+        task = make_task(dataset, split, labels, on_log=log, **given)
         seed_everything(seed)
         method = fresh(run.method.plugin, **tuned)
         started = time.perf_counter()
@@ -137,7 +139,7 @@ def execute(run: Run, measures: Sequence[Measure], on_log: OnLog) -> StoredRun:
     return StoredRun(info, first, dataset.ids[split.test], truth, details, state_arrays)
 
 
-def _tune(run: Run, tuning: Tuning, on_log: OnLog) -> list[Candidate]:
+def _tune(run: Run, tuning: Tuning, given: dict[str, Any], on_log: OnLog) -> list[Candidate]:
     """Search inside the run's own trial: one trial's seen labels are another's unseen."""
     dataset, seed = run.dataset.load(), run.seed
     split, columns = tuning.rehearsal.split, tuning.rehearsal.columns
@@ -153,7 +155,7 @@ def _tune(run: Run, tuning: Tuning, on_log: OnLog) -> list[Candidate]:
             on_log({"candidate": number, **values})
 
         log({})
-        task = make_task(dataset, split, labels, seed=seed, precision=run.precision, on_log=log)
+        task = make_task(dataset, split, labels, on_log=log, **given)
         seed_everything(seed)
         method = fresh(run.method.plugin, **changes)
         method.fit(task)
@@ -210,4 +212,4 @@ def seed_everything(seed: int) -> None:
 
 def _runtime(run: Run) -> AbstractContextManager[dict[str, Any]]:
     # Loading torch before the first fit means that a method which imports it late is seeded too.
-    return import_module("zsbench.training.runtime").runtime(run.threads, run.precision)
+    return import_module("zsbench.training.runtime").runtime(run.threads, run.precision, run.device)

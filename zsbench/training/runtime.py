@@ -7,17 +7,34 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
+from zsbench.errors import InputError
 from zsbench.task import Precision, Task
 
 
+def resolve_device(device: str) -> str:
+    if device == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    if device == "cuda" and not torch.cuda.is_available():
+        raise InputError("--device cuda: torch finds no CUDA device here")
+    return device
+
+
 @contextmanager
-def runtime(threads: int | None, precision: Precision) -> Iterator[dict[str, Any]]:
+def runtime(
+    threads: int | None, precision: Precision, device: str = "cpu"
+) -> Iterator[dict[str, Any]]:
     """Limit the threads of one run, and give its settings for the provenance."""
+    device = resolve_device(device)
     before = torch.get_num_threads()
     torch.set_num_threads(threads or before)
     try:
         with threadpool_limits(threads) if threads else nullcontext():
-            yield {"precision": precision, "device": "cpu", "threads": torch.get_num_threads()}
+            settings = {
+                "precision": precision,
+                "device": device,
+                "threads": torch.get_num_threads(),
+            }
+            yield settings | ({"gpu": torch.cuda.get_device_name()} if device == "cuda" else {})
     finally:
         torch.set_num_threads(before)
 

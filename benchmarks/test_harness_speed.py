@@ -1,0 +1,109 @@
+"""What the harness itself costs, against benchopt; and what a second job gains."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+TRIVIAL = """
+import numpy as np
+import zsbench
+
+class Trivial(zsbench.Method):
+    def fit(self, task):
+        pass
+
+    def score(self, instances, labels):
+        return np.zeros((len(instances), len(labels)))
+"""
+PEER = {
+    "objective.py": """
+from benchopt import BaseObjective
+
+class Objective(BaseObjective):
+    name = "trivial"
+    def set_data(self, x): self.x = x
+    def get_objective(self): return dict(x=self.x)
+    def get_one_result(self): return dict(scores=self.x)
+    def evaluate_result(self, scores): return float(scores.mean())
+""",
+    "datasets/small.py": """
+import numpy as np
+from benchopt import BaseDataset
+
+class Dataset(BaseDataset):
+    name = "small"
+    def get_data(self): return dict(x=np.ones((100, 16)))
+""",
+    "solvers/trivial.py": """
+from benchopt import BaseSolver
+
+class Solver(BaseSolver):
+    name = "trivial"
+    sampling_strategy = "run_once"
+    def set_objective(self, x): self.x = x
+    def run(self, _): pass
+    def get_result(self): return dict(scores=0 * self.x)
+""",
+}
+
+
+def call(program, *arguments, cwd):
+    script = Path(sys.executable).with_name(program)
+    subprocess.run([script, *map(str, arguments)], check=True, capture_output=True, cwd=cwd)
+
+
+@pytest.fixture
+def commands(tmp_path):
+    """For each harness, a command that makes some number of trivial runs, with one metric."""
+    pytest.importorskip("benchopt")
+    for name, source in {"trivial.py": TRIVIAL, **PEER}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(source)
+
+    def ours(runs, again):
+        study = ["-d", "kitchen:instances=100,labels=16,steps=1,dim=16", "-p", "ifs"]
+        options = [
+            "--scenario",
+            "gzsl",
+            "--metric",
+            "i-map",
+            "--trials",
+            runs,
+            *["--force"] * again,
+        ]
+        call("zsbench", "run", "-m", "trivial.py:Trivial", *study, *options, cwd=tmp_path)
+
+    def theirs(runs, again):
+        options = ["--no-plot", "-r", runs, *["-f", "trivial"] * again]
+        call("benchopt", "run", ".", *options, cwd=tmp_path)
+
+    return ours, theirs
+
+
+def test_cost_of_one_more_run(commands, timed, figure):
+    ours, theirs = (
+        (timed(lambda c=c: c(410, True), 2)[0] - timed(lambda c=c: c(10, True), 2)[0]) / 400
+        for c in commands
+    )
+    figure(f"{1000 * ours:.1f} ms, benchopt {1000 * theirs:.1f} ms")
+    assert ours < theirs
+
+
+def test_printing_a_stored_study(benchmark, commands, timed, speedup):
+    ours, theirs = commands
+    for command in commands:
+        command(200, False)
+    benchmark.pedantic(ours, (200, False), rounds=3)
+    assert speedup("benchopt", timed(lambda: theirs(200, False), 3)[0]) >= 2
+
+
+def test_two_jobs(benchmark, timed, speedup, tmp_path):
+    def study(jobs):
+        methods = ["-m", "taep", "-m", "conse", "-m", "eszsl", "-m", "latem-m:epochs=5"]
+        options = ["--trials", 40, "--threads", 1, "--force", "--jobs", jobs]
+        call("zsbench", "run", *methods, *options, cwd=tmp_path)
+
+    benchmark.pedantic(study, (2,), rounds=1)
+    assert speedup("one job", timed(lambda: study(1))[0]) >= 1.7

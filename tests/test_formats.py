@@ -1,0 +1,55 @@
+"""Files in each version of each stored format still open, whole.
+
+The files under formats/ are synthetic. They are never regenerated: a new version adds a folder.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import samples
+import zsbench
+from zsbench import storage
+
+
+@pytest.fixture(
+    autouse=True, params=sorted(Path(__file__).with_name("formats").iterdir()), ids=lambda p: p.name
+)
+def stored_files(request, own_folder):
+    shutil.copytree(request.param, ".", dirs_exist_ok=True)
+
+
+def test_a_dataset_a_split_and_a_baseline_give_their_scores(cli):
+    assert "Passed: 2 same" in cli("check", "baseline.json").stdout
+    assert json.loads(Path("baseline.json").read_text())["both_directions"]
+
+
+def test_a_run_and_its_manifest_open_and_take_a_new_metric():
+    results = zsbench.load_results("runs")
+    again = zsbench.load_results("runs", metric=["l-map", "f1:k=2"])
+    assert samples.values(results).items() < samples.values(again).items()
+    run = results.stored_run(results.outcomes[0])
+    assert zsbench.evaluate(run.scores, run.truth.targets, "l-map") == results.rows[0].mean
+
+
+def test_a_model_gives_the_scores_of_its_run():
+    results = zsbench.load_results("runs")
+    run, data = results.stored_run(results.outcomes[0]), zsbench.load_dataset("dataset.h5")
+    test = data.instances.take(np.isin(data.ids, run.ids))
+    np.testing.assert_allclose(zsbench.load_model("model.npz").score(test), run.scores, atol=1e-5)
+
+
+def test_newer_files_are_refused(cli):
+    (manifest,) = Path("runs/manifests").iterdir()
+    for path in (manifest, Path("splits/split-0.json")):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 99}))
+    storage.write_archive(Path("model.npz"), {"format": "zsbench-model", "version": 99}, {})
+    for command in (
+        ["report", "runs"],
+        ["check", "baseline.json"],
+        ["predict", "model.npz", "dataset.h5"],
+    ):
+        assert "upgrade zsbench" in cli(*command, status=2).stderr
