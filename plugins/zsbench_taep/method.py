@@ -29,7 +29,7 @@ class TAEP(zsbench.Method):
     beta: PositiveFloat = 30.0
     gamma: NonNegativeFloat = 0.1
     similarity: str | None = None
-    similarity_weight: NonNegativeFloat = 0.01
+    similarity_weight: NonNegativeFloat = 0.001
     gap: PositiveFloat = 0.02
     iterations: PositiveInt = 600
 
