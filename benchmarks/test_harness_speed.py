@@ -1,10 +1,13 @@
 """What the harness itself costs, against benchopt; and what a second job gains."""
 
+import compileall
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+import zsbench
 
 TRIVIAL = """
 import numpy as np
@@ -58,6 +61,8 @@ def call(program, *arguments, cwd):
 def commands(tmp_path):
     """For each harness, a command that makes some number of trivial runs, with one metric."""
     pytest.importorskip("benchopt")
+    # pip compiled benchopt's modules. Python may be set never to keep an editable package's.
+    compileall.compile_dir(Path(zsbench.__file__).parent, quiet=1)
     for name, source in {"trivial.py": TRIVIAL, **PEER}.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(source)

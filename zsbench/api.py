@@ -15,7 +15,6 @@ from zsbench.choices import Item, choose
 from zsbench.data.dataset import Dataset, DatasetSource
 from zsbench.errors import InputError, some
 from zsbench.execution.placement import Placement
-from zsbench.gate.checking import Gate
 from zsbench.metrics.base import Metric, apply_metric, checked_scores
 from zsbench.planning import plan_study
 from zsbench.progress import choose_progress
@@ -56,7 +55,11 @@ def run(
     threads = placement.threads_for_a_run
     plan = plan_study(chosen, threads, device=placement.device)
     progress = choose_progress(quiet, placement.pdb)
-    gate = None if save_baseline is None else Gate(Path(save_baseline), threads, progress)
+    gate = None
+    if save_baseline is not None:
+        from zsbench.gate.checking import Gate  # Slow to import, and most commands need none.
+
+        gate = Gate(Path(save_baseline), threads, progress)
     baseline = gate.prepare(chosen) if gate else None
     store = Store(Path(out).expanduser().absolute())
     runner = Runner(store, progress, force, placement.executor())

@@ -89,13 +89,20 @@ class Instances:
         `rows` are positions in these instances, and `x` is a new (b, T, d) float32 array whose
         padding is zero.
         """
+        for rows, x, lengths in self.stored_batches(size, seed):
+            yield rows, x.astype(np.float32, copy=False), lengths
+
+    def stored_batches(
+        self, size: int, seed: int | None = None
+    ) -> Iterator[tuple[Array, Array, Array]]:
+        """As `batches`, with `x` in the type of its storage."""
         if size < 1:
             raise ValueError(f"a batch holds at least one instance, not {size}")
         for window in self._windows(size, None if seed is None else np.random.default_rng(seed)):
             stored = self._read(window)
             for start in range(0, len(window), size):
                 part = slice(start, start + size)
-                x = stored[part].astype(np.float32, copy=len(window) > size)
+                x = stored[part].copy() if len(window) > size else stored
                 yield window[part], x, self.lengths[window[part]]
 
     def _windows(self, size: int, rng: np.random.Generator | None) -> list[Array]:

@@ -5,10 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import rich.progress
-from rich.console import Console
-from rich.table import Column
-
 from zsbench.runs.manifest import Outcome
 from zsbench.text import printable
 
@@ -57,6 +53,10 @@ class Bar(Lines):
 
     @contextmanager
     def study(self, to_run: int, reused: int) -> Iterator[None]:
+        import rich.progress  # Slow to import, and only a terminal needs it.
+        from rich.console import Console
+        from rich.table import Column
+
         self.bar = rich.progress.Progress(
             rich.progress.BarColumn(16),
             rich.progress.MofNCompleteColumn(),

@@ -31,8 +31,11 @@ def tensor_batches(
 ) -> Iterator[Batch]:
     """Batches on a device. The shuffle draws on torch's generator, which the harness seeds."""
     seed = int(torch.randint(2**31, ())) if shuffle else None
-    for arrays in instances.batches(size, seed):
-        yield Batch(*(torch.from_numpy(array).to(device) for array in arrays))
+    # torch widens float16 many times as fast as numpy does.
+    read = instances.stored_batches if instances.dtype == np.float16 else instances.batches
+    for arrays in read(size, seed):
+        rows, x, lengths = (torch.from_numpy(array).to(device) for array in arrays)
+        yield Batch(rows, x.float(), lengths)
 
 
 def valid_steps(lengths: Tensor, steps: int) -> Tensor:
