@@ -129,7 +129,7 @@ def test_a_given_parameter_is_fixed_and_a_method_without_a_space_is_marked():
     results = tune([Dial(noise=1.0), "prior"])
     assert {fit["method"].noise for fit in FITS} == {1}
     assert [bool(outcome.tuned) for outcome in results.outcomes] == [True, False]
-    assert "Nothing to tune in prior" in results.table()
+    assert "On their defaults: prior" in results.table()
 
 
 def test_a_failed_candidate_loses_and_only_all_of_them_fail_the_run():

@@ -16,6 +16,7 @@ _HOMES = {
     "Dataset": "data.dataset",
     "DatasetSource": "data.dataset",
     "Draw": "splits.draw",
+    "InnerMethod": "nesting",
     "InputError": "errors",
     "Instances": "instances",
     "Labels": "task",
@@ -34,12 +35,14 @@ _HOMES = {
     "Unsupported": "errors",
     "evaluate": "api",
     "fit": "predicting.fitting",
+    "fresh": "parameters",
     "load_dataset": "api",
     "load_model": "predicting.model",
     "load_results": "api",
     "read_scores": "importing.scores",
     "run": "api",
     "save_dataset": "data.file",
+    "seed_everything": "runs.run",
     "split_of_task": "importing.scores",
     "unit_length": "preprocessing",
 }
@@ -61,6 +64,8 @@ if TYPE_CHECKING:
     from zsbench.instances import Instances as Instances
     from zsbench.method import Method as Method
     from zsbench.metrics.base import Metric as Metric
+    from zsbench.nesting import InnerMethod as InnerMethod
+    from zsbench.parameters import fresh as fresh
     from zsbench.predicting.fitting import fit as fit
     from zsbench.predicting.model import Model as Model
     from zsbench.predicting.model import load_model as load_model
@@ -68,6 +73,7 @@ if TYPE_CHECKING:
     from zsbench.preprocessing import Scaler as Scaler
     from zsbench.preprocessing import unit_length as unit_length
     from zsbench.results import Results as Results
+    from zsbench.runs.run import seed_everything as seed_everything
     from zsbench.scenarios import Scenario as Scenario
     from zsbench.spaces import Range as Range
     from zsbench.spaces import Space as Space

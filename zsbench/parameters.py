@@ -81,7 +81,8 @@ def read_parameter(cls: type, name: str, key: str, text: str, folder: Path = Pat
     for reading in _readings(parsed, text):
         try:
             # Strict JSON lets a list be a tuple and a word be a path, but never 1.5 be an int.
-            value = adapter.validate_json(json.dumps(reading, default=str), strict=True)
+            written = json.dumps(reading, default=str)
+            value = adapter.validate_json(written, strict=True, context={"folder": folder})
         except ValidationError as error:
             errors.append(error)
         else:
@@ -114,7 +115,8 @@ def checked(plugin: P, name: str) -> P:
                 typed = adapter.validate_python(value)
             except ValidationError as error:
                 raise _invalid(name, key, format_value(value), error) from None
-            if isinstance(typed, int | float | tuple | Path):
+            plain = isinstance(typed, int | float | tuple | Path)
+            if plain or isinstance(value, str) or dataclasses.is_dataclass(typed):
                 values[key] = typed
     return fresh(plugin, **values)
 

@@ -4,6 +4,7 @@ import json
 import re
 import tomllib
 from collections.abc import Mapping
+from functools import singledispatch
 from pathlib import PurePath
 from typing import Any
 
@@ -46,6 +47,7 @@ def format_spec(name: str, parameters: Mapping[str, Any]) -> str:
     return f"{name}:{listed}" if listed else name
 
 
+@singledispatch
 def format_value(value: Any) -> str:
     """The text that `parse_value` reads back; an arbitrary object shows as its type."""
     if isinstance(value, str | PurePath):

@@ -115,10 +115,21 @@ def _parameter_texts(method: Method, name: str) -> dict[str, str]:
     for key, usual in defaults(cls).items():
         given = getattr(method, key)
         value = given.absolute() if isinstance(given, Path) else given
-        text = format_value(value.value if isinstance(value, Enum) else value)
+        text = _pinned(value)
         with suppress(InputError):
             if repr(read_parameter(cls, name, key, text)) == repr(value):
                 texts[key] = text
         if key not in texts and repr(given) != repr(usual):
             raise InputError(f"{name} cannot be saved: no spec can give its parameter {key}")
     return texts
+
+
+def _pinned(value: Any) -> str:
+    """A value's text, with every parameter of a method in it written out."""
+    if isinstance(value, Method):
+        name = registry.name_of("method", type(value))
+        listed = ",".join(f"{key}={text}" for key, text in _parameter_texts(value, name).items())
+        return format_value(f"{name}:{listed}")
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_pinned, value))}]"
+    return format_value(value.value if isinstance(value, Enum) else value)

@@ -151,7 +151,7 @@ def _legend(manifest: Manifest, trials: list[Outcome], rows: list[Row]) -> str:
     if tuning := manifest.tuning:
         parts.append(f"Tuned by {tuning.selection}, with up to {tuning.budget} candidates.")
         untuned = dict.fromkeys(r.name for r in rows if r.status == "done" and not r.tuned)
-        parts += [f"Nothing to tune in {', '.join(untuned)}."] if untuned else []
+        parts += [f"On their defaults: {', '.join(untuned)}."] if untuned else []
     if any(row.floor for row in rows):
         parts.append("† Floor: does not learn from the features.")
     if any(row.transductive for row in rows):

@@ -1,0 +1,6 @@
+"""Methods that wrap any other methods."""
+
+from zsbench_wrappers.calibrated import Calibrated
+from zsbench_wrappers.fusion import Fusion
+
+__all__ = ["Calibrated", "Fusion"]

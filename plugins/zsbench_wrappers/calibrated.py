@@ -1,0 +1,68 @@
+"""Calibrated stacking (Chao et al. 2016)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+import zsbench
+from zsbench import Array
+from zsbench.training import validation_i_map
+from zsbench_wrappers.wrapper import Wrapper, trained
+
+# In standard deviations of the scores. The smallest come first, and so win a tie.
+_SHIFTS = sorted(np.linspace(-4, 4, 81).tolist(), key=abs)
+
+
+def hold_out(task: zsbench.Task) -> tuple[zsbench.Task, Array]:
+    """The task with only its seen labels, of which some are now unseen, and which are kept."""
+    usable = np.flatnonzero(task.val_targets.any(axis=0) & task.train_targets.any(axis=0))
+    if len(usable) < 3:
+        raise zsbench.Unsupported(
+            "choosing the shift needs three seen labels with training and validation positives; "
+            "shift= does without them"
+        )
+    labels = task.labels.take(task.labels.seen)
+    count = np.clip(round(len(labels) * np.mean(~task.labels.seen)), 2, len(usable) - 1)
+    held = np.random.default_rng(task.seed).permutation(usable)[:count]
+    kept = ~np.isin(np.arange(len(labels)), held)
+    rehearsal = replace(
+        task,
+        labels=replace(labels, seen=kept),
+        train_targets=task.train_targets[:, kept],
+        train_ignored=task.train_ignored[:, kept],
+        val_targets=task.val_targets[:, kept],
+        val_ignored=task.val_ignored[:, kept],
+        on_log=None,
+    )
+    return rehearsal, kept
+
+
+@dataclass
+class Calibrated(Wrapper):
+    """Calibrated stacking: a method's scores, less a constant on the seen labels."""
+
+    method: zsbench.InnerMethod
+    shift: float | None = None
+
+    def inner(self) -> Sequence[zsbench.Method]:
+        return [self.method]
+
+    def fit(self, task: zsbench.Task) -> None:
+        self.constants = [self.best_shift(task) if self.shift is None else self.shift]
+        self.members = [trained(self.method, task)]
+
+    def best_shift(self, task: zsbench.Task) -> float:
+        """The shift with the best validation I-MAP, where held-out labels stand in for unseen."""
+        rehearsal, kept = hold_out(task)
+        scores = np.asarray(trained(self.method, rehearsal).score(task.val, rehearsal.labels))
+        shifts = [shift * float(scores.std()) for shift in _SHIFTS]
+        return max(shifts, key=lambda shift: validation_i_map(task, scores - shift * kept) or 0.0)
+
+    def score(self, instances: zsbench.Instances, labels: zsbench.Labels) -> Array:
+        # In float32, the subtraction would make ties among the seen labels' scores.
+        scores = np.asarray(self.members[0].score(instances, labels), np.float64)
+        return scores - self.constants[0] * labels.seen
+
+    def score_steps(self, instances: zsbench.Instances, labels: zsbench.Labels) -> Array:
+        return self.members[0].score_steps(instances, labels) - self.constants[0] * labels.seen

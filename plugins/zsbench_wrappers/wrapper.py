@@ -1,0 +1,43 @@
+"""What the wrappers share."""
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import zsbench
+
+
+def trained(method: zsbench.Method, task: zsbench.Task) -> zsbench.Method:
+    """A copy of a method that has learnt exactly what it would in a run of its own."""
+    zsbench.seed_everything(task.seed)
+    copy = zsbench.fresh(method)
+    copy.fit(task)
+    return copy
+
+
+class Wrapper(zsbench.Method):
+    """`fit` sets `members`, the trained copies of the inner methods, and `constants`."""
+
+    members: list[zsbench.Method]
+    constants: list[float]
+
+    @abstractmethod
+    def inner(self) -> Sequence[zsbench.Method]:
+        """The methods among the parameters."""
+
+    def __post_init__(self) -> None:
+        # From Python, an inner method may still be a spec, which zsbench reads before a run.
+        methods = [method for method in self.inner() if isinstance(method, zsbench.Method)]
+        self.transductive = any(method.transductive for method in methods)
+        self.transfers = any(method.transfers for method in methods)
+        self.floor = all(method.floor for method in methods)
+        self.repeats = max((method.repeats for method in methods), default=1)
+
+    def state(self) -> dict[str, Any]:
+        return {"members": [member.state() for member in self.members], "constants": self.constants}
+
+    def load_state(self, state: Mapping[str, Any]) -> None:
+        self.members = [zsbench.fresh(method) for method in self.inner()]
+        self.constants = state["constants"]
+        for member, own in zip(self.members, state["members"], strict=True):
+            member.load_state(own)
