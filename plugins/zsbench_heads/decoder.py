@@ -79,8 +79,9 @@ class Decoder(Network):
 class MLDecoder(Head):
     """Each label's vector is a query that attends to the steps, under an asymmetric loss."""
 
-    hidden: PositiveInt = 128
-    dense: PositiveInt = 128
+    dropout: Rate = 0.5
+    hidden: PositiveInt = 64
+    dense: PositiveInt = 64
     heads: PositiveInt = 4
     negatives: PositiveInt = 32
     focus: NonNegativeFloat = 4.0

@@ -47,7 +47,7 @@ class SDL(Head):
     """Semantic diversity learning: each label takes the best of several predicted directions."""
 
     directions: PositiveInt = 7
-    agreement: Rate = 0.3
+    agreement: Rate = 0.7
 
     @property
     def search_space(self) -> Space:
