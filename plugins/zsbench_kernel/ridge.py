@@ -1,0 +1,56 @@
+"""Kernel ridge regression for every penalty at once, with its leave-one-out predictions."""
+
+import numpy as np
+from scipy.linalg import eigh
+
+from zsbench import Array, Instances
+from zsbench_kernel.landmarks import Landmarks
+
+_SAMPLE_ROWS = 4096
+
+
+class RidgePath:
+    """Regresses centred targets on instances' mean kernel values, with a free intercept.
+
+    Features are scaled to a total variance of 1, so a penalty means the same on any data.
+    """
+
+    def __init__(
+        self, landmarks: Landmarks, instances: Instances, targets: Array, seed: int
+    ) -> None:
+        self.count = count = len(instances)
+        sample = np.sort(np.random.default_rng(seed).permutation(count)[:_SAMPLE_ROWS])
+        whitening = landmarks.whitening()
+        values = np.empty((count, len(whitening)), np.float32)
+        for rows, means in landmarks.of_instances(instances):
+            values[rows] = means
+        self.centre = values.mean(axis=0, dtype=np.float64).astype(np.float32)
+        for start in range(0, count, _SAMPLE_ROWS):  # In place, as this is the largest array.
+            block = values[start : start + _SAMPLE_ROWS]
+            block[:] = (block - self.centre) @ whitening
+        spectrum, axes = _principal_axes(values)
+        spread = float(np.sqrt(spectrum.sum() / count)) or 1.0
+        self.spectrum, axes = spectrum / spread**2, axes / spread
+        self.to_axes = whitening @ axes
+        self.products = axes.T @ (values.T @ targets)
+        self.sample, self.sample_targets = values[sample] @ axes, targets[sample]
+
+    def coefficients(self, penalty: float) -> Array:
+        """(landmarks, targets): predictions are (kernel values - `centre`) times these."""
+        return self.to_axes @ (self.products / (self.spectrum + penalty)[:, None])
+
+    def left_out(self, penalty: float) -> Array:
+        """For each row of `sample_targets`, the predictions of a model that never saw that row."""
+        shrunk = self.sample / (self.spectrum + penalty)
+        leverage = np.einsum("nm,nm->n", shrunk, self.sample)[:, None] + 1 / self.count
+        own = leverage * self.sample_targets
+        return (shrunk @ self.products - own) / np.maximum(1 - leverage, 1e-6)
+
+
+def _principal_axes(x: Array) -> tuple[Array, Array]:
+    """The eigenvalues and eigenvectors of X'X, from the smaller of X'X and XX'."""
+    wide = len(x) < x.shape[1]
+    spectrum, vectors = eigh(x @ x.T if wide else x.T @ x, driver="evd")
+    kept = spectrum > 1e-6 * spectrum[-1]
+    spectrum, vectors = spectrum[kept], vectors[:, kept]
+    return spectrum, x.T @ (vectors / np.sqrt(spectrum)) if wide else vectors
