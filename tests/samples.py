@@ -87,7 +87,7 @@ def trained(results):
 def shrunk(method, **changes):
     """A method with its sizes cut down, so that it fits in a moment."""
     small = {"hidden": 16, "dense": 16, "semantic_hidden": 32, "embedding_size": 16, "epochs": 2}
-    wanted = small | {"repeats": 2, "iterations": 25} | changes
+    wanted = small | {"repeats": 2, "iterations": 25, "landmarks": 256} | changes
     return fresh(method, **{k: v for k, v in wanted.items() if k in parameters(method)})
 
 

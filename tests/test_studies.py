@@ -8,7 +8,7 @@ import zsbench
 from zsbench.study import built_in_studies, read_study
 
 # Instances and labels: enough for the studies' own unseen and validation counts.
-SIZES = {"breakfast": (900, 47), "charades": (2600, 157), "voc": (300, 20)}
+SIZES = {"audioset": (600, 140), "breakfast": (900, 47), "charades": (2600, 157), "voc": (300, 20)}
 
 
 def stand_in(name):

@@ -119,7 +119,8 @@ class KernelTransfer(zsbench.Method):
         # Halfway to a z-score: a label that is far from all taught ones keeps a weaker voice.
         usual = np.where(taught, self.usual_spreads[1], self.usual_spreads[0])
         scales = np.sqrt(transfer.spreads(mixtures, self.moments) * usual)
-        return (mixtures.T / scales).astype(np.float32), np.float32(mixtures @ self.log_prior)
+        biases = mixtures @ self.log_prior
+        return (mixtures.T / scales).astype(np.float32), biases.astype(np.float32)
 
     def _step_scores(
         self, instances: Instances, labels: Labels
