@@ -1,5 +1,8 @@
 """`zsbench run`."""
 
+import gc
+import sys
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -72,10 +75,20 @@ def run(study: str | None, output_format: str, dry_run: bool, **choices: Any) ->
     STUDY is a TOML file or the name of a built-in study; options replace its choices.
     A SPEC is `name` or `name:key=value,key=value`. `zsbench list` shows what there is.
     """
+    _import_harness()
     if dry_run:
         _list_runs(study, output_format, **options.given(choices))
     else:
         show(zsbench.run(study, **options.given(choices)), output_format)
+
+
+def _import_harness() -> None:
+    """Modules never become garbage, yet scanning them took a quarter of a stored study's time."""
+    if "zsbench.api" not in sys.modules:
+        gc.disable()
+        import_module("zsbench.api")
+        gc.freeze()
+        gc.enable()
 
 
 def _list_runs(
