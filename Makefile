@@ -3,8 +3,11 @@ PYTHON ?= python3
 ARGS ?= --method jlre --protocol lfs
 BIN := .venv/bin
 READY := .venv/.ready
+JOBS ?= 2
+LEADERBOARDS := $(patsubst protocols/%.toml,results/%.md,$(wildcard protocols/leaderboard-*.toml))
 
-.PHONY: run test lint scores test-install bench setup constraints
+.PHONY: run test lint scores test-install bench results setup constraints
+.PHONY: $(LEADERBOARDS) results/findings.md
 
 run: $(READY)
 	@$(BIN)/zsbench run $(ARGS)
@@ -34,6 +37,16 @@ test-install: $(READY)
 bench: $(READY)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,bench]"
 	$(BIN)/pytest benchmarks
+
+results: $(LEADERBOARDS) results/findings.md
+
+# Stored runs are reused. A page is replaced only once its study has finished.
+$(LEADERBOARDS): results/%.md: $(READY)
+	$(BIN)/zsbench run $* --jobs $(JOBS) --threads 1 --format markdown > $@.new
+	mv $@.new $@
+
+results/findings.md: $(READY)
+	$(BIN)/python results/source/findings.py $(JOBS)
 
 setup: $(READY)
 

@@ -127,7 +127,7 @@ def _family(
         found
         for measure in measures
         for one, other in pairs
-        if (found := _pair(manifest, one, other, measure))
+        if (found := pair(manifest, one, other, measure))
     ]
     p_values = [test.p_value() for _, test in paired if test.testable]
     adjusted = iter(zip(p_values, holm(p_values), strict=True))
@@ -149,9 +149,10 @@ def _family(
     return differences
 
 
-def _pair(
+def pair(
     manifest: Manifest, one: Sequence[Outcome], other: Sequence[Outcome], measure: MeasureRecord
 ) -> tuple[Difference, PairedTest] | None:
+    """Two lists of trials on the same test rows and labels, if any trial has both values."""
     differences, overlaps = [], []
     for mine, theirs in zip(one, other, strict=True):
         own, rival = (outcome.values.get(measure.key, Value()) for outcome in (mine, theirs))
