@@ -37,7 +37,9 @@ def test_study_examples_plan(page):
         assert plan_study(read_study("study.toml", {})).runs
 
 
-@pytest.mark.parametrize("page", ["ci.md", "reports.md", "protocols.md", "scaling.md"])
+@pytest.mark.parametrize(
+    "page", ["ci.md", "methods.md", "reports.md", "protocols.md", "scaling.md"]
+)
 def test_commands_run(cli, page):
     for line in "".join(blocks(page, "sh")).splitlines():
         assert cli(*shlex.split(line, comments=True)[1:]).stdout

@@ -278,9 +278,8 @@ def test_names_stay_text_in_junit(cli):
 
 def test_our_own_baseline_covers_every_method_in_both_directions():
     ours = read(Path(__file__).parents[1] / "results/baselines/kitchen.json")
-    assert {row["method"].partition(":")[0] for row in ours["rows"]} == set(
-        samples.built_in_methods()
-    )
+    covered = {row["method"].partition(":")[0] for row in ours["rows"]}
+    assert covered == {*samples.built_in_methods(), "calibrated", "fusion"}
     assert ours["both_directions"]
 
 
