@@ -13,7 +13,7 @@ run: $(READY)
 	@$(BIN)/zsbench run $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest -m "not install"
+	$(BIN)/pytest -m "not install" --numprocesses $(JOBS) --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check
