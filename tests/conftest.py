@@ -16,6 +16,11 @@ settings.load_profile("seeded")
 REAL_DATA = [Path(p).absolute() for p in os.environ.get("ZSBENCH_DATA", "").split(os.pathsep) if p]
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Test processes must agree on ids, and a file's bytes can hold the time it was made."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
     """Each test works in an empty folder, and sees none of the user's datasets."""
