@@ -53,3 +53,14 @@ def test_newer_files_are_refused(cli):
         ["predict", "model.npz", "dataset.h5"],
     ):
         assert "upgrade zsbench" in cli(*command, status=2).stderr
+
+
+def test_a_saved_model_of_each_method_gives_the_scores_that_it_gave():
+    data = zsbench.load_dataset("dataset.h5")
+    test_ids = json.loads(Path("splits/split-0.json").read_text())["test"]
+    test = data.instances.take(np.isin(data.ids, test_ids))
+    with np.load("model-scores.npz") as expected:
+        assert len(expected) == len(list(Path("models").iterdir())) > 20
+        for name, scores in expected.items():
+            found = zsbench.load_model(f"models/{name}.npz").score(test)
+            np.testing.assert_allclose(found, scores, atol=1e-4, err_msg=name)
