@@ -7,11 +7,11 @@ import h5py
 import numpy as np
 
 import zsbench
-from zsbench import registry
-from zsbench.choices import Item, choose
-from zsbench.parameters import fresh, parameters, required
-from zsbench.runs.run import labels_of, make_task
+from zsbench.registry import discovery as registry
+from zsbench.registry.choices import Item, choose
+from zsbench.registry.parameters import fresh, parameters, required
 from zsbench.splits.protocols import InstanceFirst
+from zsbench.study.run import labels_of, make_task
 
 SMALL = "kitchen:instances=240,labels=16,steps=6,dim=12"
 QUICK_JLRE = "jlre:hidden=8,dense=16,semantic_hidden=8,embedding_size=8,epochs=2"

@@ -10,9 +10,9 @@ from scipy import stats
 import samples
 import zsbench
 from samples import Ridge
-from zsbench.analysis.statistics import PairedTest, holm, split_overlap
-from zsbench.analysis.trade_off import shift_curve
-from zsbench.runs.measures import Truth
+from zsbench.reports.statistics import PairedTest, holm, split_overlap
+from zsbench.reports.trade_off import shift_curve
+from zsbench.study.measures import Truth
 
 
 def test_without_overlap_it_is_the_paired_t_test():

@@ -6,8 +6,8 @@ import pytest
 
 import samples
 import zsbench
+from zsbench._utils.hashing import digest
 from zsbench.data import file as dataset_file
-from zsbench.hashing import digest
 
 
 def load(content, **attributes):
@@ -176,7 +176,7 @@ def test_shuffled_batches_of_a_chunked_file_read_each_chunk_about_once(monkeypat
         del file["features"]
         file.create_dataset("features", data=content["features"], chunks=(20, 2, 7), compression=1)
     monkeypatch.setattr(dataset_file, "STREAM_ABOVE_BYTES", 0)
-    monkeypatch.setattr("zsbench.instances._WINDOW_BYTES", 100 * 2 * 7 * 4)
+    monkeypatch.setattr("zsbench.core.instances._WINDOW_BYTES", 100 * 2 * 7 * 4)
     kept = np.arange(600) % 5 > 0
     instances = zsbench.load_dataset("data.h5").instances.take(kept)
     chunks, read = [], dataset_file.StreamedFeatures.__getitem__

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import zsbench
-from zsbench.planning import plan_study
-from zsbench.study import read_study
+from zsbench.study.definition import read_study
+from zsbench.study.plan import plan_study
 
 ROOT = Path(__file__).parents[1]
 

@@ -8,12 +8,12 @@ import pytest
 
 import samples
 import zsbench
-from zsbench.choices import Item, choose
-from zsbench.kit.conformance import examine
-from zsbench.runs.run import seed_everything
+from zsbench._utils.formats import pack, unpack
+from zsbench.devkit.conformance import examine
+from zsbench.registry.choices import Item, choose
 from zsbench.splits.protocols import InstanceFirst, Supervised
-from zsbench.storage import pack, unpack
-from zsbench.tuning.spaces import space_of
+from zsbench.study.run import seed_everything
+from zsbench.study.tuning.spaces import space_of
 
 VARIANTS = [
     "jlre:loss=fusion",

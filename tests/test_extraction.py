@@ -27,11 +27,11 @@ from own_files import (
     write,
     write_devkit,
 )
-from zsbench.extraction import kinds, media
-from zsbench.extraction.backbone import Backbone
-from zsbench.importing import download
-from zsbench.importing.aliases import Aliases
-from zsbench.importing.vectors import label_vectors
+from zsbench.encoders import kinds, media
+from zsbench.encoders.backbone import Backbone
+from zsbench.importers import download
+from zsbench.importers.aliases import Aliases
+from zsbench.importers.vectors import label_vectors
 
 COLOURS = [(250, 10, 10), (10, 250, 10), (10, 10, 250), (200, 200, 10)]
 

@@ -9,8 +9,8 @@ import pytest
 
 import samples
 import zsbench
-from zsbench.planning import plan_study
-from zsbench.study import read_study
+from zsbench.study.definition import read_study
+from zsbench.study.plan import plan_study
 
 SCRIPT = runpy.run_path(Path(__file__).parents[1] / "results/source/findings.py")
 METHODS = ["eszsl", "eszsl:label_penalty=9", "dmp", "prior"]

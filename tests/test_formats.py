@@ -12,7 +12,7 @@ import pytest
 
 import samples
 import zsbench
-from zsbench import storage
+from zsbench._utils import formats as storage
 
 
 @pytest.fixture(

@@ -10,7 +10,7 @@ import pytest
 import samples
 from zsbench.gate.baseline import BaselineRow
 from zsbench.gate.calibration import calibrated_tolerances
-from zsbench.runs import run as run_module
+from zsbench.study import run as run_module
 from zsbench.training import losses
 
 NETWORK = "fast0tag:hidden=32,dense=32,epochs=8,lr=0.01"

@@ -27,7 +27,8 @@ from own_files import (
     write_matrix,
     write_rows,
 )
-from zsbench.importing import files, staging
+from zsbench.importers import staging
+from zsbench.importers.readers import files
 
 PRESENT = {
     i: {n for n, t in zip(LABELS, row, strict=True) if t}

@@ -12,7 +12,7 @@ import torch
 import samples
 import zsbench
 from samples import Ridge
-from zsbench.kit.conformance import CHECKS, examine
+from zsbench.devkit.conformance import CHECKS, examine
 from zsbench.testing import check_method
 
 EXAMPLE = Path(__file__).parents[1] / "plugins" / "example"

@@ -20,10 +20,11 @@ from own_files import (
     write_matrix,
     write_words,
 )
-from zsbench.importing import similarities, words
-from zsbench.importing.aliases import Aliases
-from zsbench.importing.annotations import Annotations
-from zsbench.importing.vectors import label_vectors
+from zsbench.importers import similarities
+from zsbench.importers.aliases import Aliases
+from zsbench.importers.annotations import Annotations
+from zsbench.importers.readers import words
+from zsbench.importers.vectors import label_vectors
 
 GLOVE = ". . . 9 9\nthe 5 5\ncat toy 7 7\ncat 1 2\n1999 3 3\ntraffic 2 0\nlight 0 4\n"
 

@@ -9,7 +9,7 @@ import pytest
 
 import samples
 import zsbench
-from zsbench import registry
+from zsbench.registry import discovery as registry
 
 PROTOCOLS = [
     *(entry.name for entry in registry.entries("protocol")),

@@ -22,9 +22,9 @@ from own_files import (
     write_matrix,
     write_words,
 )
-from zsbench import registry
-from zsbench.parameters import defaults, required
-from zsbench.storage import write_archive
+from zsbench._utils.formats import write_archive
+from zsbench.registry import discovery as registry
+from zsbench.registry.parameters import defaults, required
 
 
 @pytest.fixture

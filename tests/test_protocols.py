@@ -7,8 +7,8 @@ import pytest
 
 import samples
 import zsbench
-from zsbench.choices import Item, choose
-from zsbench.splits.split import draw_split
+from zsbench.core.split import draw_split
+from zsbench.registry.choices import Item, choose
 
 PROTOCOLS = ["ifs", "ifs:train=labelled", "ifs:train=clean", "lfs", "supervised"]
 

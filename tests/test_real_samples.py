@@ -10,10 +10,10 @@ import pytest
 
 import zsbench
 from own_files import hub_model, imported, own_cache, random_words, steps_of, wordnet  # noqa: F401
-from zsbench.extraction.kinds import DEFAULT_BACKBONE, DEFAULT_ENCODER
-from zsbench.importing import similarities
-from zsbench.importing.aliases import Aliases
-from zsbench.importing.vectors import label_vectors
+from zsbench.encoders.kinds import DEFAULT_BACKBONE, DEFAULT_ENCODER
+from zsbench.importers import similarities
+from zsbench.importers.aliases import Aliases
+from zsbench.importers.vectors import label_vectors
 
 
 @pytest.fixture

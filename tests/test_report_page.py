@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 
 import samples
 import zsbench
-from zsbench.page.gathering import gather
+from zsbench.reports.page.gathering import gather
 
 ODD = '_<img src=x onerror="window.hit=1"> $\\frac$ & 5% {a}#^~[1]'
 PLOTS = ["scores", "sweep-1", "time", "trade-off", "learning", "labels", "segments"]

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from zsbench import InputError
-from zsbench.choices import Item, choose, choose_all
-from zsbench.parameters import build
-from zsbench.specs import format_spec, parse_spec, parse_value
+from zsbench.registry.choices import Item, choose, choose_all
+from zsbench.registry.parameters import build
+from zsbench.registry.specs import format_spec, parse_spec, parse_value
 from zsbench.splits.protocols import InstanceFirst
 
 

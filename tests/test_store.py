@@ -13,12 +13,12 @@ import pytest
 import samples
 import zsbench
 from samples import Ridge, trained
-from zsbench import storage
-from zsbench.planning import plan_study
-from zsbench.runs import identity
-from zsbench.runs.datasets import release_dataset
-from zsbench.runs.run import execute
-from zsbench.study import read_study
+from zsbench._utils import formats as storage
+from zsbench.store import keys as identity
+from zsbench.study.datasets import release_dataset
+from zsbench.study.definition import read_study
+from zsbench.study.plan import plan_study
+from zsbench.study.run import execute
 
 METHOD = """
     from dataclasses import dataclass

@@ -5,7 +5,7 @@ import pytest
 
 import samples
 import zsbench
-from zsbench.study import built_in_studies, read_study
+from zsbench.study.definition import built_in_studies, read_study
 
 # Instances and labels: enough for the studies' own unseen and validation counts.
 SIZES = {"audioset": (600, 140), "breakfast": (900, 47), "charades": (2600, 157), "voc": (300, 20)}

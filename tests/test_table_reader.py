@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from own_files import write
 from zsbench import InputError
-from zsbench.importing import files, table
-from zsbench.importing.table import Table, read_names
-from zsbench.tables.records import csv_text
+from zsbench.importers.readers import files, table
+from zsbench.importers.readers.table import Table, read_names
+from zsbench.reports.records import csv_text
 
 CLEAN = "id,NA,x\n000005,1,0.5\n1E234,0,1234.5\n"
 

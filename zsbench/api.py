@@ -9,23 +9,23 @@ from typing import Any
 from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
-from zsbench import registry
-from zsbench.arrays import checked_targets
-from zsbench.choices import Item, choose
-from zsbench.data.dataset import Dataset, DatasetSource
-from zsbench.errors import InputError, some
-from zsbench.execution.placement import Placement
-from zsbench.metrics.base import Metric, apply_metric, checked_scores
-from zsbench.planning import plan_study
-from zsbench.progress import choose_progress
-from zsbench.remeasuring import remeasure
-from zsbench.results import Results
-from zsbench.runner import Runner
-from zsbench.runs.datasets import load_source
-from zsbench.runs.manifest import read_manifest
-from zsbench.runs.store import Store
-from zsbench.storage import first_problem
-from zsbench.study import Study, read_study
+from zsbench._utils.formats import first_problem
+from zsbench.core.arrays import checked_targets
+from zsbench.core.dataset import Dataset, DatasetSource
+from zsbench.core.errors import InputError, some
+from zsbench.core.metric import Metric, apply_metric, checked_scores
+from zsbench.registry import discovery as registry
+from zsbench.registry.choices import Item, choose
+from zsbench.reports.results import Results
+from zsbench.store.manifest import read_manifest
+from zsbench.store.runs import Store
+from zsbench.study.datasets import load_source
+from zsbench.study.definition import Study, read_study
+from zsbench.study.executors.placement import Placement
+from zsbench.study.plan import plan_study
+from zsbench.study.progress import choose_progress
+from zsbench.study.remeasure import remeasure
+from zsbench.study.runner import Runner
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ def run(
     progress = choose_progress(quiet, placement.pdb)
     gate = None
     if save_baseline is not None:
-        from zsbench.gate.checking import Gate  # Slow to import, and most commands need none.
+        from zsbench.gate.gate import Gate  # Slow to import, and most commands need none.
 
         gate = Gate(Path(save_baseline), threads, progress)
     baseline = gate.prepare(chosen) if gate else None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zsbench.arrays import Array
+from zsbench.core.arrays import Array
 
 
 class Scenario(ABC):

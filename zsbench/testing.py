@@ -1,5 +1,5 @@
 """For a plugin's own tests: `check_method("name")` is `zsbench plugin test name`."""
 
-from zsbench.kit.conformance import check_method
+from zsbench.devkit.conformance import check_method
 
 __all__ = ["check_method"]

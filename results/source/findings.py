@@ -13,9 +13,9 @@ import jinja2
 from tabulate import tabulate
 
 import zsbench
-from zsbench.analysis.comparing import pair
-from zsbench.runs.manifest import Manifest, MeasureRecord, Outcome
-from zsbench.tables.rows import Row, summarise
+from zsbench.reports.comparison import pair
+from zsbench.reports.rows import Row, summarise
+from zsbench.store.manifest import Manifest, MeasureRecord, Outcome
 
 HERE = Path(__file__).parent
 

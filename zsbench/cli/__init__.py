@@ -6,17 +6,17 @@ from typing import Any
 import click
 
 from zsbench import __version__
-from zsbench.cli.checking import check
+from zsbench._utils.escaping import printable
+from zsbench.cli.check import check
 from zsbench.cli.data import data
-from zsbench.cli.evaluating import evaluate
+from zsbench.cli.evaluate import evaluate
 from zsbench.cli.listing import list_plugins
+from zsbench.cli.models import fit, predict
 from zsbench.cli.plugins import plugin
-from zsbench.cli.predicting import fit, predict
-from zsbench.cli.reporting import compare, report
-from zsbench.cli.running import run
+from zsbench.cli.reports import compare, report
+from zsbench.cli.run import run
 from zsbench.cli.store import store
-from zsbench.errors import InputError, PluginError
-from zsbench.text import printable
+from zsbench.core.errors import InputError, PluginError
 
 
 class StderrHandler(logging.Handler):

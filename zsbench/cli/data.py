@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from zsbench.cli import options
-from zsbench.cli.importing import get, import_dataset
-from zsbench.errors import InputError
+from zsbench.cli.imports import get, import_dataset
+from zsbench.core.errors import InputError
 
 dataset_argument = click.argument("dataset", required=False)
 dataset_option = click.option(
@@ -29,9 +29,9 @@ def data() -> None:
 @options.dev
 def info(dataset: str | None, flagged: str | None, **choices: Any) -> None:
     """Describe a dataset (by default, kitchen), and what protocols make of it."""
-    from zsbench.describing import describe
-    from zsbench.study import read_study
-    from zsbench.tables import terminal
+    from zsbench.reports import terminal
+    from zsbench.study.definition import read_study
+    from zsbench.study.preview import describe
 
     study = read_study(None, options.given(choices | {"dataset": _one(dataset, flagged)}))
     click.echo(terminal.render(describe(study), **options.screen()), nl=False)
@@ -48,11 +48,11 @@ def info(dataset: str | None, flagged: str | None, **choices: Any) -> None:
 @click.option("--force", is_flag=True, help="Replace other splits that the folder holds.")
 def split(dataset: str | None, flagged: str | None, out: Path, force: bool, **choices: Any) -> None:
     """Write each trial's split to a JSON file. `zsbench run -p FOLDER` runs them again."""
-    from zsbench.choices import choose
-    from zsbench.planning import trial_splits
-    from zsbench.runs.datasets import load_source
+    from zsbench.registry.choices import choose
     from zsbench.splits.file import record_of, write_splits
-    from zsbench.study import read_study
+    from zsbench.study.datasets import load_source
+    from zsbench.study.definition import read_study
+    from zsbench.study.plan import trial_splits
 
     study = read_study(None, options.given(choices | {"dataset": _one(dataset, flagged)}))
     protocol = choose("protocol", study.protocols[0])

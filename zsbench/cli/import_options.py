@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from zsbench.errors import InputError
-from zsbench.extraction.kinds import DEFAULT_BACKBONE, DEFAULT_ENCODER
+from zsbench.core.errors import InputError
+from zsbench.encoders.kinds import DEFAULT_BACKBONE, DEFAULT_ENCODER
 
 Decorator = Callable[[Any], Any]
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import click
 
-from zsbench.errors import InputError, PluginError
-from zsbench.text import printable
+from zsbench._utils.escaping import printable
+from zsbench.core.errors import InputError, PluginError
 
 KINDS = ["methods", "datasets", "protocols", "scenarios", "metrics", "studies"]
 
@@ -44,10 +44,10 @@ def _wrapped(name: str, text: str, width: int) -> str:
 
 
 def _plugins(kind: str) -> Iterator[Listed]:
-    from zsbench import registry
-    from zsbench.choices import BASES
-    from zsbench.parameters import defaults
-    from zsbench.specs import format_value
+    from zsbench.registry import discovery as registry
+    from zsbench.registry.choices import BASES
+    from zsbench.registry.parameters import defaults
+    from zsbench.registry.specs import format_value
 
     for entry in registry.entries(kind):
         origin = f"[{entry.distribution} {entry.version}]"
@@ -74,7 +74,7 @@ def _dataset_files() -> Iterator[Listed]:
 
 
 def _studies() -> Iterator[Listed]:
-    from zsbench.study import built_in_studies, read_study
+    from zsbench.study.definition import built_in_studies, read_study
 
     for name, path in built_in_studies().items():
         try:

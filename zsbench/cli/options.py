@@ -64,6 +64,6 @@ def screen() -> dict[str, Any]:
 
 def emit(output_format: str, tables: Callable[[], Any], records: Callable[[], Any]) -> None:
     """Print tables, or the same numbers as records."""
-    from zsbench.tables import formats
+    from zsbench.reports import formats
 
     click.echo(formats.write(output_format, tables, records, **screen()), nl=False)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from zsbench.text import printable
+from zsbench._utils.escaping import printable
 
 _COLOURS = {"passed": "green", "failed": "red", "skipped": "yellow"}
 
@@ -24,7 +24,7 @@ def plugin() -> None:
 )
 def new(name: str, use_torch: bool, out: Path | None) -> None:
     """Write a package with a working method, a test and a CI job."""
-    from zsbench.kit.scaffold import write_plugin
+    from zsbench.devkit.scaffold import write_plugin
 
     folder = out or Path(name)
     for path in write_plugin(name, folder, use_torch):
@@ -41,8 +41,8 @@ def new(name: str, use_torch: bool, out: Path | None) -> None:
 @click.argument("methods", nargs=-1, required=True, metavar="METHOD...")
 def test(methods: tuple[str, ...]) -> None:
     """Check methods on small synthetic tasks. Each is a spec, FILE.py:CLASS or `all`."""
-    from zsbench.choices import Item, choose_all
-    from zsbench.kit.conformance import examine
+    from zsbench.devkit.conformance import examine
+    from zsbench.registry.choices import Item, choose_all
 
     failures: list[str] = []
     chosen = choose_all("method", map(Item, methods), failures)

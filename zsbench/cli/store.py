@@ -20,8 +20,8 @@ from zsbench.cli import options
 @click.option("--prune", is_flag=True, help="Delete all that those commands do not need.")
 def store(folder: Path, keep: int, prune: bool) -> None:
     """Show a run store's disk use, and prune it."""
-    from zsbench.housekeeping import Usage
-    from zsbench.runs.store import Store
+    from zsbench.store.runs import Store
+    from zsbench.store.usage import Usage
 
     usage = Usage.of(Store(folder), keep)
     options.emit("table", lambda: [usage.table(str(folder))], list)

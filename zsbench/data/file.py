@@ -11,11 +11,11 @@ import numpy as np
 import platformdirs
 from pydantic import ValidationError
 
-from zsbench.arrays import Array
-from zsbench.data.dataset import Dataset, DatasetSource
-from zsbench.data.recipe import Recipe
-from zsbench.errors import InputError
-from zsbench.storage import atomic_path, check_format
+from zsbench._utils.formats import atomic_path, check_format
+from zsbench.core.arrays import Array
+from zsbench.core.dataset import Dataset, DatasetSource
+from zsbench.core.errors import InputError
+from zsbench.core.recipe import Recipe
 
 FORMAT, VERSION = "zsbench-dataset", 1
 STREAM_ABOVE_BYTES = 1 << 30

@@ -12,9 +12,9 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from pydantic import Field
 
-from zsbench.arrays import PRESENT, Array
-from zsbench.data.dataset import Dataset, DatasetSource
-from zsbench.hashing import derive_seed
+from zsbench._utils.hashing import derive_seed
+from zsbench.core.arrays import PRESENT, Array
+from zsbench.core.dataset import Dataset, DatasetSource
 
 # The two verbs of a pair are one motion, played forwards and backwards.
 MOTIONS = (

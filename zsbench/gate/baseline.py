@@ -6,9 +6,9 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
-from zsbench.runs.manifest import Manifest
-from zsbench.storage import atomic_path
-from zsbench.tables.rows import Row, all_rows
+from zsbench._utils.formats import atomic_path
+from zsbench.reports.rows import Row, all_rows
+from zsbench.store.manifest import Manifest
 
 DEFAULT_TOLERANCE = 0.5
 

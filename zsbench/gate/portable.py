@@ -4,14 +4,14 @@ import os
 from pathlib import Path
 from typing import Any
 
-from zsbench.choices import Choice, choose_all
+from zsbench.core.errors import InputError, PluginError
 from zsbench.data.file import DatasetFile, named_files
-from zsbench.errors import InputError, PluginError
-from zsbench.parameters import parameters
-from zsbench.specs import format_value, parse_spec
+from zsbench.registry.choices import Choice, choose_all
+from zsbench.registry.file_specs import parse_file_spec
+from zsbench.registry.parameters import parameters
+from zsbench.registry.specs import format_value, parse_spec
 from zsbench.splits.file import SavedSplits
-from zsbench.study import Study
-from zsbench.unpackaged import parse_file_spec
+from zsbench.study.definition import Study
 
 KINDS = ("dataset", "protocol", "method", "scenario", "metric")
 

@@ -5,8 +5,8 @@ from statistics import fmean
 from typing import Literal
 
 from zsbench.gate.baseline import Baseline, BaselineRow, RowKey, key_of
-from zsbench.runs.manifest import Manifest
-from zsbench.tables.rows import Row, all_rows
+from zsbench.reports.rows import Row, all_rows
+from zsbench.store.manifest import Manifest
 
 Finding = Literal["same", "gained", "fell", "failed", "missing", "new"]
 

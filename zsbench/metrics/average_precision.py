@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zsbench.arrays import PRESENT, Array
-from zsbench.metrics.base import Metric, exact_mean
+from zsbench.core.arrays import PRESENT, Array
+from zsbench.core.metric import Metric, exact_mean
 from zsbench.metrics.ranks import positive_ranks
 
 

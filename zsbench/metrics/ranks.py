@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zsbench.arrays import IGNORED, PRESENT, Array
+from zsbench.core.arrays import IGNORED, PRESENT, Array
 
 _BLOCK_VALUES = 1 << 18  # A sorted block stays in the cache while it is searched.
 _LINE_VALUES = 16  # A transposed block uses whole cache lines of its source.

@@ -7,9 +7,9 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from pydantic import PositiveInt
 
-from zsbench.arrays import IGNORED, PRESENT, Array
+from zsbench.core.arrays import IGNORED, PRESENT, Array
+from zsbench.core.metric import Metric, exact_mean
 from zsbench.metrics.average_precision import rows_without_positive
-from zsbench.metrics.base import Metric, exact_mean
 
 _BLOCK_VALUES = 1 << 20
 

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from zsbench.arrays import Array
-from zsbench.data.dataset import Dataset
-from zsbench.errors import InputError, some
-from zsbench.splits.draw import Draw
-from zsbench.splits.split import Protocol, RowRule, Split
-from zsbench.storage import read_json, write_json
+from zsbench._utils.formats import read_json, write_json
+from zsbench.core.arrays import Array
+from zsbench.core.dataset import Dataset
+from zsbench.core.draw import Draw
+from zsbench.core.errors import InputError, some
+from zsbench.core.split import Protocol, RowRule, Split
 
 _PATTERN = "split-*.json"
 

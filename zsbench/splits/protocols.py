@@ -8,11 +8,11 @@ from typing import Annotated
 import numpy as np
 from pydantic import AfterValidator
 
-from zsbench.arrays import PRESENT, Array
-from zsbench.data.dataset import Dataset
-from zsbench.errors import InputError, unknown
-from zsbench.splits.draw import Draw
-from zsbench.splits.split import Protocol, RowRule, Split, rows_by_rule
+from zsbench.core.arrays import PRESENT, Array
+from zsbench.core.dataset import Dataset
+from zsbench.core.draw import Draw
+from zsbench.core.errors import InputError, unknown
+from zsbench.core.split import Protocol, RowRule, Split, rows_by_rule
 
 
 def _check_size(size: float) -> float:

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from zsbench.instances import Instances
+from zsbench.core.instances import Instances
 
 Device = str | torch.device
 

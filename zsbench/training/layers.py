@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from zsbench.arrays import Array
-from zsbench.preprocessing import Scaler
+from zsbench.core.arrays import Array
+from zsbench.core.preprocessing import Scaler
 from zsbench.training.batching import as_tensor
 
 # Below these sizes, changing the layout costs more than it saves.

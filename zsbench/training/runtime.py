@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
-from zsbench.errors import InputError
-from zsbench.task import Precision, Task
+from zsbench.core.errors import InputError
+from zsbench.core.task import Precision, Task
 
 
 def resolve_device(device: str) -> str:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from torch import Tensor, nn
 
-from zsbench.arrays import IGNORED, Array
+from zsbench.core.arrays import IGNORED, Array
+from zsbench.core.metric import apply_metric
+from zsbench.core.task import Task
 from zsbench.metrics.average_precision import InstanceMAP
-from zsbench.metrics.base import apply_metric
-from zsbench.task import Task
 
 
 def validation_i_map(task: Task, scores: Array | Tensor) -> float | None:

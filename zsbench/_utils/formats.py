@@ -1,0 +1,154 @@
+"""Versioned files that are written whole or not at all, and read without running code."""
+
+import json
+import os
+import tempfile
+import uuid
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from zsbench.core.arrays import Array
+from zsbench.core.errors import InputError
+
+T = TypeVar("T")
+M = TypeVar("M", bound=BaseModel)
+
+_STORABLE: dict[str, type] = {}
+
+
+class NewerFormat(InputError):
+    """A file that only a later zsbench can read. It must not be overwritten."""
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """A temporary path that replaces `path` once the block has filled it without an error."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
+
+
+def require_writable(folder: Path) -> None:
+    """Make a folder, and find out now whether results could be kept in it."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(f"cannot keep results in {folder}: {error.strerror}") from None
+
+
+def check_format(path: Path, header: Any, name: str, version: int) -> None:
+    """Refuse a file whose `format` is not `name`, or whose `version` is past `version`."""
+    found = header.get("format") if isinstance(header, Mapping) else None
+    if not isinstance(found, str) or found != name:
+        raise InputError(f"{path} is not a {name} file: its `format` is {found!r}")
+    theirs = header.get("version")
+    if not isinstance(theirs, int | float) or theirs < 1 or theirs % 1:
+        raise InputError(f"{path}: `version` must be a whole number from 1, not {theirs!r}")
+    if theirs > version:
+        raise NewerFormat(
+            f"{path} has version {theirs} of the {name} format, and this zsbench reads up to "
+            f"version {version}: upgrade zsbench"
+        )
+
+
+def write_json(path: Path, record: BaseModel) -> None:
+    with atomic_path(path) as temporary:
+        temporary.write_text(record.model_dump_json(indent=1) + "\n", encoding="utf-8")
+
+
+def read_json(path: Path, model: type[M]) -> M:
+    """Read a record whose model gives its `format` and newest `version` as defaults."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path} as JSON: {error}") from None
+    fields = model.model_fields
+    check_format(path, content, fields["format"].default, fields["version"].default)
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        raise InputError(f"{path}: {first_problem(error)}") from None
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    place = ".".join(map(str, problem["loc"]))
+    return f"{place}: {problem['msg'].removeprefix('Value error, ')}".removeprefix(": ")
+
+
+def storable(cls: type[T]) -> type[T]:
+    """Let a dataclass of arrays be part of a method's state."""
+    _STORABLE[cls.__name__] = cls
+    return cls
+
+
+def pack(value: Any, arrays: dict[str, Array]) -> Any:
+    """A JSON tree for a nested value, whose arrays are moved to `arrays`."""
+    if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
+        name = f"array{len(arrays)}"
+        arrays[name] = np.asarray(value)
+        return {"array" if isinstance(value, np.ndarray) else "scalar": name}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if type(value) in (list, tuple):
+        return {type(value).__name__: [pack(item, arrays) for item in value]}
+    if isinstance(value, dict):
+        return {"dict": [[pack(k, arrays), pack(v, arrays)] for k, v in value.items()]}
+    if _STORABLE.get(type(value).__name__) is type(value):
+        return {"object": [type(value).__name__, pack(vars(value), arrays)]}
+    raise TypeError(f"a {type(value).__name__} cannot be stored as arrays and JSON")
+
+
+def unpack(tree: Any, arrays: Mapping[str, Array]) -> Any:
+    """The value that `pack` was given."""
+    match tree:
+        case {"array": name}:
+            return arrays[name]
+        case {"scalar": name}:
+            return arrays[name][()]
+        case {"list": items}:
+            return [unpack(item, arrays) for item in items]
+        case {"tuple": items}:
+            return tuple(unpack(item, arrays) for item in items)
+        case {"dict": pairs}:
+            return {unpack(key, arrays): unpack(value, arrays) for key, value in pairs}
+        case {"object": [name, fields]}:
+            return _STORABLE[name](**unpack(fields, arrays))
+    return tree
+
+
+def write_archive(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    """Write an .npz file whose member `header` holds JSON."""
+    encoded = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        np.savez(file, header=encoded, **arrays)
+
+
+@contextmanager
+def open_archive(path: Path, name: str, version: int) -> Iterator[tuple[Any, Mapping[str, Array]]]:
+    """The header of an archive, and its arrays, which are read and verified on demand."""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            header = json.loads(archive["header"].tobytes())
+            check_format(path, header, name, version)
+            yield header, archive
+    except InputError:
+        raise
+    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is damaged or is not a {name} file ({error})") from None

@@ -1,0 +1,146 @@
+"""The rows of features that a method trains on or scores."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from zsbench.core.arrays import Array, read_only
+from zsbench.core.errors import InputError
+
+_BLOCK_VALUES = 1 << 22
+_WINDOW_BYTES = 1 << 28
+
+
+class FeatureStore(Protocol):
+    """Features of shape (n, d) or (n, T, d): an array, or a file that reads rows on demand."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    def __getitem__(self, rows: Array, /) -> Array: ...
+
+
+class Instances:
+    """Sequences of feature vectors, with their ids. Vector data is sequences of one step."""
+
+    def __init__(
+        self,
+        features: FeatureStore,
+        ids: ArrayLike | None = None,
+        lengths: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> None:
+        if len(features.shape) not in (2, 3):
+            raise InputError(f"features must have shape (n, d) or (n, T, d), not {features.shape}")
+        count = features.shape[0]
+        self._features = features
+        self._rows = np.arange(count)
+        self._pooled: Array | None = None
+        self.steps = features.shape[1] if len(features.shape) == 3 else 1
+        self.dim = features.shape[-1]
+        self.ids = read_only(self._rows if ids is None else ids, str)
+        self.lengths = read_only(np.full(count, self.steps) if lengths is None else lengths, int)
+        self.groups = None if groups is None else read_only(groups, str)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __repr__(self) -> str:
+        return f"Instances({len(self)} rows, {self.steps} steps, {self.dim} features)"
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type in which the features are stored."""
+        return self._features.dtype
+
+    @property
+    def pooled(self) -> Array:
+        """The (n, d) float32 mean over each instance's valid steps."""
+        if self._pooled is None:
+            pooled = np.empty((len(self), self.dim), np.float32)
+            for rows, x in self.blocks():
+                pooled[rows] = x.sum(axis=1, dtype=np.float64) / self.lengths[rows, None]
+            pooled.flags.writeable = False
+            self._pooled = pooled
+        return self._pooled
+
+    def take(self, rows: ArrayLike | slice) -> Self:
+        """The instances at some positions, under a boolean mask or in a slice."""
+        index = rows if isinstance(rows, slice) else np.atleast_1d(rows)
+        if not isinstance(index, slice) and index.size == 0:
+            index = slice(0)
+        taken = copy.copy(self)
+        taken._rows = self._rows[index]
+        taken._pooled = None
+        taken.ids = read_only(self.ids[index])
+        taken.lengths = read_only(self.lengths[index])
+        taken.groups = None if self.groups is None else read_only(self.groups[index])
+        return taken
+
+    def batches(self, size: int, seed: int | None = None) -> Iterator[tuple[Array, Array, Array]]:
+        """Yield (rows, x, lengths), shuffled if given a seed.
+
+        `rows` are positions in these instances, and `x` is a new (b, T, d) float32 array whose
+        padding is zero.
+        """
+        for rows, x, lengths in self.stored_batches(size, seed):
+            yield rows, x.astype(np.float32, copy=False), lengths
+
+    def stored_batches(
+        self, size: int, seed: int | None = None
+    ) -> Iterator[tuple[Array, Array, Array]]:
+        """As `batches`, with `x` in the type of its storage."""
+        if size < 1:
+            raise ValueError(f"a batch holds at least one instance, not {size}")
+        for window in self._windows(size, None if seed is None else np.random.default_rng(seed)):
+            stored = self._read(window)
+            for start in range(0, len(window), size):
+                part = slice(start, start + size)
+                x = stored[part].copy() if len(window) > size else stored
+                yield window[part], x, self.lengths[window[part]]
+
+    def _windows(self, size: int, rng: np.random.Generator | None) -> list[Array]:
+        """The rows in the order of their batches, cut into the parts that are read at once.
+
+        A file's chunk is read whole for any one of its rows. So chunks are shuffled, and rows
+        then only within a window of many chunks.
+        """
+        count, chunk_rows = len(self), getattr(self._features, "chunk_rows", 1)
+        if chunk_rows == 1:
+            order = np.arange(count) if rng is None else rng.permutation(count)
+            return [order[start : start + size] for start in range(0, count, size)]
+        order = np.arange(count)
+        if rng:
+            turns = rng.permutation(self._features.shape[0] // chunk_rows + 1)
+            order = np.argsort(turns[self._rows // chunk_rows], kind="stable")
+        span = size * max(1, _WINDOW_BYTES // (size * self.steps * self.dim * self.dtype.itemsize))
+        windows = [order[start : start + span] for start in range(0, count, span)]
+        return [rng.permutation(window) for window in windows] if rng else windows
+
+    def blocks(self) -> Iterator[tuple[Array, Array]]:
+        """Yield (rows, x) once over all instances, in the order and type of their storage."""
+        order = np.argsort(self._rows, kind="stable")
+        size = max(1, _BLOCK_VALUES // (self.steps * self.dim))
+        size = max(size, getattr(self._features, "chunk_rows", 1))
+        for start in range(0, len(self), size):
+            rows = order[start : start + size]
+            yield rows, self._read(rows)
+
+    def detached(self) -> Self:
+        """A copy whose memory holds no other instance. Streamed features stay in their file."""
+        detached = self.take(slice(None))
+        if isinstance(self._features, np.ndarray):
+            detached._features = self._features[self._rows]
+            detached._rows = np.arange(len(self))
+        return detached
+
+    def _read(self, rows: Array) -> Array:
+        x = self._features[self._rows[rows]].reshape(len(rows), self.steps, self.dim)
+        x[np.arange(self.steps) >= self.lengths[rows, None]] = 0
+        return x

@@ -1,0 +1,71 @@
+"""All that a method may know while it trains."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, SupportsFloat
+
+import numpy as np
+
+from zsbench.core.arrays import Array, read_only
+from zsbench.core.instances import Instances
+
+Precision = Literal["float32", "bfloat16"]
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Labels' names, their (L, m) vectors, which are seen, and named (L, L) similarities."""
+
+    names: tuple[str, ...]
+    embeddings: Array
+    seen: Array
+    similarities: Mapping[str, Array] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        copies = {
+            "names": tuple(map(str, self.names)),
+            "embeddings": read_only(self.embeddings, np.float32),
+            "seen": read_only(self.seen, bool),
+            "similarities": {k: read_only(v, np.float32) for k, v in self.similarities.items()},
+        }
+        for name, value in copies.items():
+            object.__setattr__(self, name, value)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def take(self, columns: Array) -> "Labels":
+        """The labels at some positions, or under a boolean mask."""
+        columns = np.arange(len(self))[columns]
+        return Labels(
+            tuple(self.names[column] for column in columns),
+            self.embeddings[columns],
+            self.seen[columns],
+            {name: matrix[np.ix_(columns, columns)] for name, matrix in self.similarities.items()},
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Task:
+    """A training problem. It holds no test instance and no unseen label's annotation.
+
+    The four boolean matrices have one column for each seen label, in the order of `labels`.
+    An ignored cell is False in the targets.
+    """
+
+    train: Instances
+    val: Instances
+    train_targets: Array
+    val_targets: Array
+    train_ignored: Array
+    val_ignored: Array
+    labels: Labels
+    seed: int = 0
+    device: str = "cpu"
+    precision: Precision = "float32"
+    on_log: Callable[[dict[str, float]], None] | None = None
+
+    def log(self, **values: SupportsFloat) -> None:
+        """Add a point to the run's learning curve, and show it as progress."""
+        if self.on_log:
+            self.on_log({name: float(value) for name, value in values.items()})

@@ -1,0 +1,51 @@
+"""Writes a new plugin's package."""
+
+import re
+from pathlib import Path
+
+import jinja2
+
+from zsbench._utils.formats import atomic_path
+from zsbench.core.errors import InputError
+from zsbench.registry import discovery as registry
+
+
+def write_plugin(name: str, folder: Path, use_torch: bool) -> list[Path]:
+    """A package that registers a working method under `name`, with a test and a CI job."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9]*([-_][A-Za-z0-9]+)*", name):
+        raise InputError(
+            f"{name!r} cannot name a plugin: use letters, digits, - and _, and start with a letter"
+        )
+    package = f"zsbench_{name.lower().replace('-', '_')}"
+    entries = registry.entries("method")
+    taken = {"all", *(entry.name for entry in entries)}
+    if name in taken or package in {entry.module.partition(".")[0] for entry in entries}:
+        raise InputError(f"the name {name!r} is taken: choose another")
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists, and is not an empty folder")
+
+    class_name = "".join(word[0].upper() + word[1:] for word in re.split("[-_]", name))
+    values = {
+        "name": name,
+        "package": package,
+        "distribution": package.replace("_", "-"),
+        "class_name": class_name + "Method" * (class_name in ("None", "True", "False")),
+    }
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("zsbench.devkit"),
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    files = {
+        "pyproject.toml": "pyproject.toml",
+        "README.md": "README.md",
+        ".gitignore": "gitignore",
+        ".github/workflows/ci.yml": "ci.yml",
+        f"src/{package}/__init__.py": "torch_method.py" if use_torch else "numpy_method.py",
+        "tests/test_method.py": "test_method.py",
+    }
+    for path, template in files.items():
+        with atomic_path(folder / path) as temporary:
+            text = templates.get_template(f"{template}.jinja").render(values)
+            temporary.write_text(text, encoding="utf-8")
+    return [folder / path for path in files]

@@ -1,0 +1,168 @@
+"""Joins features to ids, and brings them into the form that a dataset holds."""
+
+import dataclasses
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from zsbench.core.errors import InputError, some
+from zsbench.core.recipe import StepsAxis
+from zsbench.encoders.kinds import DEFAULT_BACKBONE, DEFAULT_FPS, BrokenFile, is_media
+from zsbench.importers.progress import track
+from zsbench.importers.readers.files import check_room, reading
+from zsbench.importers.readers.names import (
+    check_not_rewritten,
+    check_unique,
+    match_ids,
+    natural_order,
+    quoted,
+    unmatched,
+)
+from zsbench.importers.sources import Source
+from zsbench.importers.staging import StagedFeatures, long_axes, segment
+
+log = logging.getLogger(__name__)
+
+DEFAULT_SEGMENTS = 20
+
+_PROBED = 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureOptions:
+    feature_key: str | None = None
+    segments: int | None = None
+    steps_axis: StepsAxis | None = None
+    backbone: str | None = None
+    fps: float | None = None
+    skip_broken: bool = False
+
+    @classmethod
+    def among(cls, given: Mapping[str, Any]) -> Self:
+        """Those of a command's options that are fields of this class."""
+        return cls(**{f.name: given[f.name] for f in dataclasses.fields(cls) if f.name in given})
+
+
+def join(ids: Sequence[str], source: Source, strict: bool) -> dict[int, int]:
+    """For each row of the source that is wanted, in order, the position of its id."""
+    if source.names is None:
+        if source.count != len(ids):
+            raise InputError(
+                f"{source.path} has {source.count:,} rows and no ids, but the labels have "
+                f"{len(ids):,} ids. Name its rows with --ids"
+            )
+        log.warning("%s has no ids: its rows are taken in the labels' order", source.path)
+        return {row: row for row in range(len(ids))}
+    check_unique(source.names, "ids", source.path)
+    pairs = match_ids(ids, source.names)
+    lacking, spare = unmatched(ids, source.names, pairs)
+    check_not_rewritten(lacking, spare)
+    if not pairs:
+        raise InputError(
+            f"no id is in both the labels ({quoted(lacking, 3)}) and {source.path} "
+            f"({quoted(spare, 3)})"
+        )
+    gaps = [
+        f"{len(names):,} of the {total:,} ids {where}: {quoted(names)}"
+        for names, total, where in [
+            (lacking, len(ids), f"in the labels have no features in {source.path}"),
+            (spare, source.count, f"in {source.path} are not in the labels"),
+        ]
+        if names
+    ]
+    if gaps and strict:
+        raise InputError("; ".join(gaps))
+    for gap in gaps:
+        log.warning("%s. They are left out", gap)
+    return dict(sorted((row, place) for place, row in pairs.items()))
+
+
+def stage(
+    source: Source,
+    rows: Sequence[int],
+    options: FeatureOptions,
+    staged: StagedFeatures,
+    room: Path,
+    order: Sequence[int] = (),
+) -> tuple[list[int], FeatureOptions]:
+    """Add rows to `staged`. Give those that could be read, and the options as they were settled.
+
+    `order` rearranges the features. By default, those that have names are sorted.
+    """
+    if media := [row for row in rows if source.files and is_media(source.files[row][0])]:
+        if len(media) < len(rows):
+            raise InputError(f"{source.path} mixes features with pictures or videos")
+        source, rows, options = _extracted(source, rows, options)
+    axis = options.steps_axis or _steps_axis(source, rows)
+    kept_whole = source.steps if axis == "first" else None
+    segments = options.segments or kept_whole or DEFAULT_SEGMENTS
+    order = order or natural_order(source.columns or [])
+    for row in track(rows, "Reading features"):
+        with reading(source.path), source.open(row) as array, _blamed(source, row):
+            steps = segment(array, segments, axis)
+        with _blamed(source, row):
+            if order and not source.columns and steps.shape[1] != len(order):
+                raise InputError(f"there are {steps.shape[1]} features, and not {len(order)}")
+            staged.append(steps[:, list(order)] if order else steps)
+        if row == rows[0]:
+            check_room("the features", 2 * len(rows) * steps.size * staged.dtype.itemsize, room)
+    return list(rows), dataclasses.replace(options, steps_axis=axis)
+
+
+def _extracted(
+    source: Source, rows: Sequence[int], options: FeatureOptions
+) -> tuple[Source, list[int], FeatureOptions]:
+    from zsbench.encoders.extractor import Extractor
+
+    extractor = Extractor(options.backbone or DEFAULT_BACKBONE, options.fps or DEFAULT_FPS)
+    done, broken = {}, []
+    for row in track(rows, "Extracting features"):
+        try:
+            done[row] = extractor.extract(source.files[row])
+        except BrokenFile as error:
+            broken.append(str(error))
+    if broken and not (options.skip_broken and done):
+        raise InputError(
+            f"cannot read {some(broken, 20)}. The features of the other {len(done):,} are kept: "
+            "mend or remove what is broken and run this again, or add --skip-broken"
+        )
+    for message in broken:
+        log.warning("left out %s", message)
+    cached = dataclasses.replace(source, open=lambda row: nullcontext(np.load(done[row])))
+    settled = dataclasses.replace(
+        options, backbone=extractor.backbone, fps=extractor.fps, steps_axis="first"
+    )
+    return cached, list(done), settled
+
+
+def _steps_axis(source: Source, rows: Sequence[int]) -> StepsAxis:
+    """The axis whose length differs between instances, or else the one that is usual."""
+    shapes = []
+    for row in rows[:1] if source.steps else rows[:: max(1, len(rows) // _PROBED)]:
+        with reading(source.path), source.open(row) as array:
+            if len(axes := long_axes(array.shape)) == 2:
+                shapes.append([array.shape[axis] for axis in axes])
+    first, last = (len({shape[axis] for shape in shapes}) > 1 for axis in (0, 1))
+    if first == last:
+        if shapes and shapes[0].count(source.dim or 0) == 1:
+            return "first" if shapes[0][1] == source.dim else "last"
+        return source.steps_axis or "first"
+    return "first" if first else "last"
+
+
+@contextmanager
+def _blamed(source: Source, row: int) -> Iterator[None]:
+    """Say which file or row an error is about."""
+    try:
+        yield
+    except InputError as error:
+        if source.files:
+            first, *frames = source.files[row]
+            raise InputError(f"{first.parent if frames else first}: {error}") from None
+        place = f"id {source.names[row]!r}" if source.names else f"row {row + 1}"
+        raise InputError(f"{source.path}, {place}: {error}") from None

@@ -1,0 +1,169 @@
+"""Mulan's and MEKA's ARFF files, dense or sparse."""
+
+import logging
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import arff
+import numpy as np
+
+from zsbench.core.arrays import ABSENT, IGNORED, PRESENT, Array
+from zsbench.core.errors import InputError
+from zsbench.importers.annotations import Annotations
+from zsbench.importers.readers.files import check_cells, open_text, reading
+from zsbench.importers.readers.names import check_unique, match_labels, quoted
+from zsbench.importers.sources import Source
+
+log = logging.getLogger(__name__)
+
+_TRUTH = {"0": 0, "1": 1, "-1": -1, "+1": 1, "false": 0, "true": 1, "no": 0, "yes": 1}
+
+
+@dataclass(frozen=True)
+class Relation:
+    path: Path
+    title: str
+    kinds: dict[str, str | list[str]]
+    """Each attribute's type, or its nominal values."""
+    columns: dict[str, Array]
+    """Numbers or the positions of nominal values, NaN where missing; or strings."""
+    count: int
+
+
+def read_arff(
+    parts: Mapping[Path, str | None], xml: Path | None, label_count: int | None
+) -> tuple[Annotations, Source]:
+    """`label_count` is as MEKA's -C: the first so many attributes, or if negative the last."""
+    relations = [_read_relation(path) for path in parts]
+    first = relations[0]
+    for other in relations[1:]:
+        if odd := sorted(first.kinds.keys() ^ other.kinds.keys()):
+            raise InputError(f"{first.path} and {other.path} differ in attributes: {quoted(odd)}")
+    labels = _label_names(first, xml, label_count)
+    key = next((name for name in first.kinds if name.lower() == "id" and name not in labels), None)
+    others = [name for name in first.kinds if name not in {*labels, key}]
+    if texts := [name for name in others if first.kinds[name] == "STRING"]:
+        log.warning("%s: left out attributes that hold text: %s", first.path, quoted(texts))
+    if not (inputs := [name for name in others if name not in texts]):
+        raise InputError(f"{first.path} has no attribute left for features")
+
+    features = [_features(relation, inputs) for relation in relations]
+    if any(own.keys() != features[0].keys() for own in features):
+        raise InputError(f"the files differ from {first.path} in their attributes' nominal values")
+    columns = list(features[0])
+    matrix = np.concatenate([np.stack([own[c] for c in columns], axis=1) for own in features])
+    targets = [np.stack([_targets(r, label) for label in labels], axis=1) for r in relations]
+    ids: list[str] = []
+    partition: list[str] = []
+    for relation, part in zip(relations, parts.values(), strict=True):
+        ids += _ids(relation, key, len(ids))
+        partition += [part] * relation.count if part else []
+    check_unique(ids, "ids", first.path)
+    annotations = Annotations(ids, labels, np.concatenate(targets), partition or None)
+    return annotations, Source.of_matrix(first.path, matrix, ids, columns=columns)
+
+
+def _read_relation(path: Path) -> Relation:
+    with reading(path, arff.ArffException), open_text(path) as file:
+        starts = [line.lstrip()[:2].lower() for line in file if line.strip()]
+        check_cells(path, sum(start[0] not in "@%" for start in starts), starts.count("@a"))
+        file.seek(0)
+        # Weka allows tabs and indents in the header, and the library does not.
+        lines = (line.strip().replace("\t", " ") for line in file)
+        content = arff.load(lines, encode_nominal=True, return_type=arff.DENSE_GEN)
+        kinds = dict(content["attributes"])
+        texts: dict[int, list[str]] = {i: [] for i, k in enumerate(kinds.values()) if k == "STRING"}
+        rows = []
+        for row in content["data"]:
+            for place, column in texts.items():
+                column.append(row[place] or "")
+                row[place] = 0
+            rows.append(np.array(row, np.float64))
+    if not rows:
+        raise InputError(f"{path} has no rows after @data")
+    numbers = np.stack(rows, axis=1)
+    columns = {n: np.array(texts[i]) if i in texts else numbers[i] for i, n in enumerate(kinds)}
+    return Relation(path, content["relation"], kinds, columns, len(rows))
+
+
+def _label_names(relation: Relation, xml: Path | None, count: int | None) -> list[str]:
+    names = list(relation.kinds)
+    if xml is None and count is None:
+        if option := re.search(r"(?:^|[\s:])-C\s+(-?\d+)", relation.title):
+            count = int(option[1])
+        else:
+            xml = _xml_beside(relation.path)
+    if xml is None:
+        if not count or abs(count) >= len(names):
+            raise InputError(
+                f"{relation.path}: {count} of {len(names)} attributes cannot be labels"
+            )
+        return names[:count] if count > 0 else names[count:]
+    with reading(xml):
+        elements = ElementTree.parse(xml).iter()
+    listed = [e.get("name", "") for e in elements if e.tag.rpartition("}")[2] == "label"]
+    places = match_labels(listed, names)
+    if not listed:
+        raise InputError(f"{xml} has no <label name=...> element")
+    if lacking := [name for place, name in enumerate(listed) if place not in places]:
+        raise InputError(f"{xml} lists labels that {relation.path} lacks: {quoted(lacking)}")
+    return [names[place] for place in sorted(places.values())]
+
+
+def _xml_beside(path: Path) -> Path:
+    """Mulan's Corel5k-train-sparse.arff goes with Corel5k.xml."""
+    files = [file for file in path.parent.iterdir() if file.suffix.lower() == ".xml"]
+    fitting = [file for file in files if path.name.lower().startswith(file.stem.lower())]
+    if not fitting:
+        raise InputError(
+            f"nothing says which attributes of {path} are labels: give Mulan's --xml, "
+            "--last-labels N or --first-labels N"
+        )
+    return max(fitting, key=lambda file: len(file.stem))
+
+
+def _features(relation: Relation, names: list[str]) -> dict[str, Array]:
+    """Numbers as they are, and a 0/1 column for each value of other nominal attributes."""
+    features = {}
+    for name in names:
+        kind, column = relation.kinds[name], relation.columns[name]
+        if (missing := np.isnan(column)).any():
+            raise InputError(
+                f"{relation.path}: {name!r} is missing in data row {np.argmax(missing) + 1}. Fill "
+                "missing values in first"
+            )
+        if isinstance(kind, str):
+            features[name] = column
+        elif all(re.fullmatch(r"[-+]?\d+(\.\d*)?", value) for value in kind):
+            features[name] = np.array(kind, float)[column.astype(int)]
+        else:
+            features |= {f"{name}={value}": column == place for place, value in enumerate(kind)}
+    with np.errstate(over="ignore"):  # An infinite value is refused later, by its row.
+        return {name: column.astype(np.float32) for name, column in features.items()}
+
+
+def _targets(relation: Relation, label: str) -> Array:
+    """A missing value is an ignored cell, so both 0 and -1 are absent."""
+    kind, column = relation.kinds[label], relation.columns[label]
+    if isinstance(kind, list):
+        meanings = np.array([_TRUTH.get(value.lower(), np.inf) for value in kind] + [np.nan])
+        column = meanings[np.nan_to_num(column, nan=-1).astype(int)]
+    if kind == "STRING" or not (np.isin(column, [1, 0, -1]) | np.isnan(column)).all():
+        raise InputError(f"{relation.path}: {label!r} is taken for a label, but is not 0 or 1")
+    return np.select([np.isnan(column), column == 1], [IGNORED, PRESENT], ABSENT).astype(np.int8)
+
+
+def _ids(relation: Relation, key: str | None, before: int) -> list[str]:
+    if key is None:
+        return [f"{before + row:07}" for row in range(relation.count)]
+    kind = relation.kinds[key]
+    values: list[Any] = relation.columns[key].tolist()
+    if kind != "STRING" and np.isnan(values).any():
+        raise InputError(f"{relation.path}: a row has no {key}")
+    if isinstance(kind, list):
+        return [kind[int(value)] for value in values]
+    return values if kind == "STRING" else [f"{value:.17g}" for value in values]

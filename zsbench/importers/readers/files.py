@@ -1,0 +1,128 @@
+"""Opening users' files, and the limits on their size."""
+
+import csv
+import gzip
+import json
+import os
+import shutil
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, cast
+
+import platformdirs
+
+from zsbench.core.errors import InputError
+
+MOST_BYTES = 2 << 30
+"""Of a file or an array that must be read whole."""
+MOST_CELLS = 500_000_000
+"""Of a matrix that is built in memory: the targets, or the features of an ARFF file."""
+
+_UNREADABLE = (
+    OSError,
+    EOFError,
+    ValueError,
+    SyntaxError,  # The parent of XML's ParseError.
+    csv.Error,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+@contextmanager
+def reading(path: Path, *also: type[Exception]) -> Iterator[None]:
+    """Turn what a library raises on a missing or damaged file into an error that names it."""
+    unreadable = _UNREADABLE + also
+    try:
+        yield
+    except InputError:
+        raise
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text ({error.reason}): save it as UTF-8") from None
+    except unreadable as error:
+        cause = str(getattr(error, "strerror", None) or error).strip()
+        raise InputError(f"cannot read {path}: {cause}") from None
+
+
+def suffix(path: Path) -> str:
+    """What kind of file this is: `.txt` for both a.TXT and a.txt.gz."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    return cast(IO[bytes], gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
+def open_text(path: Path) -> IO[str]:
+    check_size(path, path.stat().st_size)
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, "rt", encoding="utf-8-sig")
+
+
+def read_lines(path: Path) -> list[str]:
+    """The lines that are not blank, without the spaces round them."""
+    with reading(path), open_text(path) as file:
+        return [text for line in file if (text := line.strip())]
+
+
+def load_json(path: Path, **options: Any) -> Any:
+    with reading(path), open_text(path) as file:
+        return json.load(file, **options)
+
+
+def check_size(what: object, size: int, remedy: str = "") -> None:
+    if size > MOST_BYTES:
+        raise InputError(
+            f"{what} takes {size / 2**30:.1f} GiB, and the limit for what must be read whole is "
+            f"{MOST_BYTES >> 30} GiB{remedy}"
+        )
+
+
+def check_cells(what: object, rows: int, columns: int) -> None:
+    if rows * columns > MOST_CELLS:
+        raise InputError(
+            f"{what} has {rows:,} rows of {columns:,} columns, past the limit of "
+            f"{MOST_CELLS:,} cells"
+        )
+
+
+def check_room(what: object, size: int, folder: Path) -> None:
+    free = shutil.disk_usage(folder).free
+    if size > free:
+        raise InputError(
+            f"{what} needs about {size / 2**30:.1f} GiB in {folder}, which has "
+            f"{free / 2**30:.1f} GiB free"
+        )
+
+
+def made_folder(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
+    return folder
+
+
+def cache_folder(purpose: str) -> Path:
+    """Where downloads, unpacked archives and extracted features are kept."""
+    root = os.environ.get("ZSBENCH_CACHE") or platformdirs.user_cache_path("zsbench")
+    return made_folder(Path(root).expanduser() / purpose)
+
+
+def files_under(folder: Path) -> list[Path]:
+    """The visible files at any depth. Large datasets are often put together from links."""
+    files: list[Path] = []
+    visited = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+        files += (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+    return files

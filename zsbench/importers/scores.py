@@ -1,0 +1,124 @@
+"""Scores that another program made, joined to ids and labels."""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from zsbench.core.arrays import Array, real_array
+from zsbench.core.draw import Draw
+from zsbench.core.errors import InputError
+from zsbench.core.task import Task
+from zsbench.importers.annotations import PART_COLUMNS
+from zsbench.importers.readers.containers import open_arrays
+from zsbench.importers.readers.files import suffix
+from zsbench.importers.readers.names import (
+    check_not_rewritten,
+    check_unique,
+    match_ids,
+    match_labels,
+    quoted,
+    unmatched,
+)
+from zsbench.importers.readers.table import Table
+from zsbench.splits.file import SplitRecord, saved_splits
+from zsbench.study.run import method_seed
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """A matrix of scores, with names if its file has them."""
+
+    path: Path
+    values: Array
+    ids: list[str] | None = None
+    labels: list[str] | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> "Scores":
+        if suffix(path) == ".npy":
+            return cls(path, read_matrix(path))
+        table = Table(path, "id")
+        key = table.require("id")
+        labels = table.numeric_columns(key)
+        rows = table.read(numbers=labels, filled=[key])
+        check_unique(rows.texts[key], "ids", path)
+        return cls(path, rows.numbers, rows.texts[key], labels)
+
+    def named(self, ids: Sequence[str], labels: Sequence[str]) -> "Scores":
+        """With these names, if it has none of its own."""
+        if self.ids is not None:
+            return self
+        if self.values.shape != (len(ids), len(labels)):
+            raise InputError(
+                f"{self.path} has shape {self.values.shape}, but there are {len(ids):,} instances "
+                f"and {len(labels):,} labels"
+            )
+        return Scores(self.path, self.values, list(ids), list(labels))
+
+    def joined(
+        self, ids: Sequence[str], labels: Sequence[str], needed: Array | None = None
+    ) -> Array:
+        """The (ids, labels) matrix. A label outside the mask `needed` may be absent, and is 0."""
+        if self.ids is None or self.labels is None:
+            return self.named(ids, labels).values
+        rows, columns = match_ids(ids, self.ids), match_labels(labels, self.labels)
+        lacking, spare = unmatched(ids, self.ids, rows)
+        check_not_rewritten(lacking, spare)
+        self._report("ids", lacking, spare)
+        lacking, spare = unmatched(labels, self.labels, columns)
+        optional = set() if needed is None else set(np.array(labels)[~needed])
+        spare = [name for name in spare if name.casefold() not in (*PART_COLUMNS, "group")]
+        self._report("labels", [name for name in lacking if name not in optional], spare)
+        matrix = np.zeros((len(ids), len(labels)))
+        matrix[:, list(columns)] = self.values[np.ix_(list(rows.values()), list(columns.values()))]
+        return matrix
+
+    def _report(self, what: str, lacking: list[str], spare: list[str]) -> None:
+        """A missing score is an error, since leaving out the hard cases would flatter a method."""
+        if lacking:
+            instead = f". It has {quoted(spare)} instead" if spare else ""
+            raise InputError(
+                f"{self.path} has no scores for {len(lacking):,} {what}: {quoted(lacking)}{instead}"
+            )
+        if spare:
+            log.warning(
+                "%s has scores for %d other %s, which are left out: %s",
+                *(self.path, len(spare), what, quoted(spare)),
+            )
+
+
+def read_scores(path: str | os.PathLike[str], ids: Sequence[str], labels: Sequence[str]) -> Array:
+    """(ids, labels) scores: from a table, joined by name, or from a .npy file in that order."""
+    return Scores.read(Path(path)).joined(ids, labels)
+
+
+def read_matrix(path: Path) -> Array:
+    with open_arrays(path) as arrays:
+        matrix = real_array(arrays["features"][()], str(path))
+    if matrix.ndim != 2:
+        raise InputError(f"{path} must have shape (instances, labels), not {matrix.shape}")
+    return matrix
+
+
+def split_of_task(folder: str | os.PathLike[str], task: Task) -> tuple[Path, SplitRecord] | None:
+    """The file, among those that `data split` wrote in or below a folder, with a task's split."""
+    unseen = set(task.labels.take(~task.labels.seen).names)
+    mine = [unseen, set(task.train.ids.tolist()), set(task.val.ids.tolist())]
+    splits = saved_splits(Path(folder))
+    if not splits:
+        raise InputError(f"{folder} holds no split-0.json: write the splits with `data split`")
+    same = [(p, r) for p, r in splits.items() if [set(r.unseen), set(r.train), set(r.val)] == mine]
+    # Trials can share a split, and then only the seed tells them apart.
+    seeded = [(p, r) for p, r in same if method_seed(Draw(r.seed, r.trial)) == task.seed] or same
+    if len(seeded) > 1:
+        raise InputError(
+            f"{seeded[0][0]} and {seeded[1][0]} both hold this split: run with the seed that "
+            "wrote them, on a folder that has each trial once"
+        )
+    return next(iter(seeded), None)

@@ -1,0 +1,83 @@
+"""Sequences become segments, one at a time, and wait in a temporary file."""
+
+import math
+from collections.abc import Sequence
+from typing import IO
+
+import numpy as np
+
+from zsbench.core.arrays import Array
+from zsbench.core.errors import InputError
+from zsbench.core.recipe import StepsAxis
+from zsbench.importers.readers.containers import Stored
+
+_BLOCK_VALUES = 1 << 22
+
+
+def long_axes(shape: Sequence[int]) -> list[int]:
+    """The axes that count: (T, 1, 1, d) is (T, d)."""
+    return [axis for axis, size in enumerate(shape) if size != 1]
+
+
+def segment(array: Stored, segments: int, steps_axis: StepsAxis) -> Array:
+    """The means of at most `segments` runs of steps, cut as `np.array_split` cuts."""
+    axes = long_axes(array.shape)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"features must be real numbers, not {array.dtype}")
+    if len(axes) > 2 or 0 in array.shape:
+        raise InputError(f"features must have shape (d,) or (T, d), not {array.shape}")
+    if len(axes) < 2:
+        return np.asarray(array[()], np.float64).reshape(1, -1)
+    time, values = axes if steps_axis == "first" else axes[::-1]
+    steps, dim = array.shape[time], array.shape[values]
+    count = min(steps, segments)
+    runs = np.arange(count + 1)
+    bounds = runs * (steps // count) + np.minimum(runs, steps % count)
+    sums = np.zeros((count, dim))
+    size = max(1, _BLOCK_VALUES // dim)
+    for start in range(0, steps, size):
+        block = np.asarray(array[(*[slice(None)] * time, slice(start, start + size))])
+        block = np.moveaxis(block, time, 0).reshape(-1, dim)
+        cuts = np.clip(bounds - start, 0, len(block))
+        for index in np.flatnonzero(np.diff(cuts)):
+            sums[index] += block[cuts[index] : cuts[index + 1]].sum(axis=0, dtype=np.float64)
+    return sums / np.diff(bounds)[:, None]
+
+
+class StagedFeatures:
+    """A `FeatureStore` that grows in a file. It pads rows to the longest when they are read."""
+
+    dtype = np.dtype(np.float32)
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._offsets = [0]
+        self.lengths: list[int] = []
+        self.steps = 1
+        self.dim = 0
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.lengths), self.steps, self.dim
+
+    def append(self, steps: Array) -> None:
+        if self.dim not in (0, steps.shape[1]):
+            raise InputError(
+                f"a step has {steps.shape[1]} values here, and {self.dim} in those before. If "
+                "the axes are the other way round, say so with --steps-axis"
+            )
+        if not (np.abs(steps) <= np.finfo(np.float32).max).all():
+            raise InputError("features hold NaN or an infinite value")
+        self._file.seek(self._offsets[-1])
+        self._file.write(steps.astype(self.dtype).tobytes())
+        self._offsets.append(self._offsets[-1] + math.prod(steps.shape) * self.dtype.itemsize)
+        self.lengths.append(len(steps))
+        self.steps, self.dim = max(self.steps, len(steps)), steps.shape[1]
+
+    def __getitem__(self, rows: Array) -> Array:
+        x = np.zeros((len(rows), self.steps, self.dim), self.dtype)
+        for place, row in enumerate(rows):
+            self._file.seek(self._offsets[row])
+            content = self._file.read(self._offsets[row + 1] - self._offsets[row])
+            x[place, : self.lengths[row]] = np.frombuffer(content, self.dtype).reshape(-1, self.dim)
+        return x

@@ -1,0 +1,83 @@
+"""Trains one method once, to keep it."""
+
+import copy
+import os
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from zsbench.core.dataset import Dataset
+from zsbench.core.draw import Draw
+from zsbench.core.errors import InputError, Unsupported, plugin_code
+from zsbench.core.method import Method
+from zsbench.core.recipe import Recipe
+from zsbench.core.split import Split, draw_split
+from zsbench.models.model import Model, Training
+from zsbench.registry.choices import Item, choose
+from zsbench.registry.parameters import fresh
+from zsbench.splits.protocols import Supervised
+from zsbench.study.datasets import load_source
+from zsbench.study.run import OnLog, labels_of, make_task, method_seed, seed_everything
+
+
+def fit(
+    method: str | Method | type[Method],
+    dataset: str | os.PathLike[str] | Dataset,
+    *,
+    protocol: Any = None,
+    embedding: str | None = None,
+    seed: int = 0,
+    trial: int = 0,
+    all_rows: bool = False,
+    threads: int | None = None,
+    on_log: OnLog | None = None,
+) -> Model:
+    """Train a method with every label seen, or on one trial of a protocol, as `run` would.
+
+    Without a protocol, the test partition is left out unless `all_rows` is set.
+    """
+    if protocol is not None and all_rows:
+        raise InputError("a protocol chooses the rows itself: leave out --all-rows")
+    chosen = choose("method", Item(method))
+    data = load_source(choose("dataset", Item(dataset)))
+    embedding = data.embedding_name(embedding)
+    draw = Draw(seed, trial)
+    if protocol is None:
+        split = _whole(data, draw, all_rows)
+    else:
+        drawing = choose("protocol", Item(protocol))
+        split = draw_split(drawing.plugin, drawing.spec, data, draw)
+    labels = labels_of(data, embedding, split.seen)
+    task = make_task(data, split, labels, seed=method_seed(draw), on_log=on_log)
+    runtime = import_module("zsbench.training.runtime").runtime
+    with runtime(threads, task.precision), plugin_code(f"method {chosen.spec} failed"):
+        seed_everything(task.seed)
+        trained = fresh(chosen.plugin)
+        try:
+            trained.fit(task)
+        except Unsupported as reason:
+            hint = "" if protocol else ". Every label is seen here; -p ifs holds some out"
+            raise InputError(f"{chosen.spec} cannot train on this: {reason}{hint}") from None
+    training = Training(
+        dataset=data.name,
+        fingerprint=data.fingerprint(),
+        embedding=embedding,
+        seed=task.seed,
+        steps=data.instances.steps,
+        dim=data.instances.dim,
+        recipe=data.recipe or Recipe(),
+    )
+    return Model(trained, labels, training)
+
+
+def _whole(dataset: Dataset, draw: Draw, all_rows: bool) -> Split:
+    """The rows of `supervised`, with no test set drawn."""
+    if all_rows and dataset.partition is not None:
+        partition = np.where(dataset.partition == "test", "train", dataset.partition)
+        dataset = copy.copy(dataset)
+        dataset.partition = partition
+    split = Supervised(test=0).split(dataset, draw)
+    if len(split.train) == 0:
+        raise InputError("no instance is in the train partition: add --all-rows")
+    return split

@@ -1,0 +1,136 @@
+"""A trained method with all that is needed to use it, and its file."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import Enum
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, PositiveInt
+
+from zsbench import __version__
+from zsbench._utils.formats import open_archive, pack, unpack, write_archive
+from zsbench.core.arrays import Array
+from zsbench.core.errors import InputError, PluginError, Unsupported, plugin_code
+from zsbench.core.instances import Instances
+from zsbench.core.method import Method
+from zsbench.core.recipe import Recipe
+from zsbench.core.task import Labels
+from zsbench.registry import discovery as registry
+from zsbench.registry.parameters import build, defaults, read_parameter
+from zsbench.registry.specs import format_value
+from zsbench.study.run import score_matrices
+
+FORMAT, VERSION = "zsbench-model", 1
+
+
+class Training(BaseModel):
+    """What a method was trained on, which new inputs must match."""
+
+    dataset: str
+    fingerprint: str
+    embedding: str
+    seed: int
+    steps: PositiveInt
+    dim: PositiveInt
+    recipe: Recipe
+
+
+class _Header(BaseModel):
+    format: str = FORMAT
+    version: int = VERSION
+    zsbench: str = __version__
+    method: str
+    parameters: dict[str, str]
+    training: Training
+    labels: Any
+    state: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    method: Method
+    labels: Labels
+    training: Training
+
+    def score(self, instances: Instances, labels: Labels | None = None) -> Array:
+        """(instances, labels) scores, by default for the labels of the training dataset."""
+        if instances.dim != self.training.dim:
+            raise InputError(
+                f"the features have {instances.dim:,} values, but the model was trained on "
+                f"{self.training.dim:,}"
+            )
+        name = registry.name_of("method", type(self.method))
+        with plugin_code(f"{name} failed to score"):
+            try:
+                seed = self.training.seed
+                return next(score_matrices(self.method, instances, labels or self.labels, seed))
+            except Unsupported as reason:
+                raise InputError(f"{name} cannot score this: {reason}") from None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write arrays and JSON alone. An existing file is replaced once the new one is whole."""
+        name = registry.name_of("method", type(self.method))
+        arrays: dict[str, Array] = {}
+        with plugin_code(f"{name} cannot be saved"):
+            try:
+                state = pack(self.method.state(), arrays)
+            except TypeError as error:
+                raise TypeError(f"{error}: give it state() and load_state()") from None
+        header = _Header(
+            method=name,
+            parameters=_parameter_texts(self.method, name),
+            training=self.training,
+            labels=pack(vars(self.labels), arrays),
+            state=state,
+        )
+        write_archive(Path(path), header.model_dump(), arrays)
+
+
+def load_model(path: str | os.PathLike[str], method: type[Method] | None = None) -> Model:
+    """Read a model. Its method is an installed plugin, or the class `method`: never the file's."""
+    file = Path(path)
+    with open_archive(file, FORMAT, VERSION) as (content, arrays):
+        header = _Header.model_validate(content)
+        try:
+            state, labels = unpack(header.state, arrays), Labels(**unpack(header.labels, arrays))
+        except TypeError as error:
+            raise ValueError(error) from None
+    try:
+        cls = method or registry.find("method", header.method).load(Method)
+        plugin: Method = build(cls, header.method, header.parameters)
+    except InputError as error:
+        raise InputError(f"{file} needs its method installed, as it was saved: {error}") from None
+    try:
+        with plugin_code(f"{header.method} cannot take the state in {file}"):
+            plugin.load_state(state)
+    except PluginError as error:
+        raise InputError(str(error)) from None
+    return Model(plugin, labels, header.training)
+
+
+def _parameter_texts(method: Method, name: str) -> dict[str, str]:
+    """Defaults too, where a spec can say them, so that a new default changes no saved model."""
+    cls, texts = type(method), {}
+    for key, usual in defaults(cls).items():
+        given = getattr(method, key)
+        value = given.absolute() if isinstance(given, Path) else given
+        text = _pinned(value)
+        with suppress(InputError):
+            if repr(read_parameter(cls, name, key, text)) == repr(value):
+                texts[key] = text
+        if key not in texts and repr(given) != repr(usual):
+            raise InputError(f"{name} cannot be saved: no spec can give its parameter {key}")
+    return texts
+
+
+def _pinned(value: Any) -> str:
+    """A value's text, with every parameter of a method in it written out."""
+    if isinstance(value, Method):
+        name = registry.name_of("method", type(value))
+        listed = ",".join(f"{key}={text}" for key, text in _parameter_texts(value, name).items())
+        return format_value(f"{name}:{listed}")
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_pinned, value))}]"
+    return format_value(value.value if isinstance(value, Enum) else value)

@@ -1,0 +1,73 @@
+"""Finds plugins through entry points, and imports each only when it is asked for."""
+
+import inspect
+from dataclasses import dataclass
+from functools import reduce
+from importlib import import_module
+
+import entrypoints
+
+from zsbench.core.errors import InputError, PluginError, plugin_code, unknown
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One registered name."""
+
+    kind: str
+    name: str
+    module: str
+    attribute: str
+    distribution: str
+    version: str
+
+    def load(self, base: type) -> type:
+        """Import the plugin's class, which must derive from `base`."""
+        failing = f"{self.kind} {self.name} failed to load"
+        try:
+            with plugin_code(failing):
+                found = reduce(getattr, self.attribute.split("."), import_module(self.module))
+        except InputError as error:
+            raise PluginError(f"{failing}: {error}") from error
+        if not (inspect.isclass(found) and issubclass(found, base)):
+            raise PluginError(
+                f"{failing}: {self.module}:{self.attribute} is not a subclass of "
+                f"zsbench.{base.__name__}"
+            )
+        return found
+
+
+def entries(kind: str) -> list[Entry]:
+    """The plugins of a kind (method, dataset, protocol, scenario or metric), by name."""
+    found = {
+        (point.name, point.module_name, point.object_name): Entry(
+            kind,
+            point.name,
+            point.module_name,
+            point.object_name or "",
+            point.distro.name,
+            point.distro.version or "",
+        )
+        for point in entrypoints.get_group_all(f"zsbench.{kind}s")
+    }
+    return sorted(found.values(), key=lambda entry: entry.name)
+
+
+def find(kind: str, name: str) -> Entry:
+    available = entries(kind)
+    matches = [entry for entry in available if entry.name == name]
+    if not matches:
+        raise unknown(kind, name, [entry.name for entry in available])
+    if len(matches) > 1:
+        claimants = " and ".join(entry.distribution for entry in matches)
+        raise InputError(f"{claimants} each register a {kind} named {name!r}: uninstall one")
+    return matches[0]
+
+
+def name_of(kind: str, cls: type) -> str:
+    """The name under which a class is registered, or else the class's own."""
+    for entry in entries(kind):
+        exported = f"{cls.__module__}.".startswith(f"{entry.module}.")
+        if exported and entry.attribute == cls.__qualname__:
+            return entry.name
+    return cls.__name__

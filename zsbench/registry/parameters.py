@@ -1,0 +1,136 @@
+"""A plugin's parameters are its dataclass fields: this module reads, checks and sets them."""
+
+import copy
+import dataclasses
+import json
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, get_type_hints
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from zsbench.core.errors import InputError, plugin_code, unknown
+from zsbench.registry.specs import format_value, parse_value
+
+P = TypeVar("P")
+
+_KEYWORDS = {"none": None, "true": True, "false": False}
+
+
+def defaults(cls: type) -> dict[str, Any]:
+    """Each parameter's default, or `dataclasses.MISSING` where it has none."""
+    fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
+    return {
+        field.name: field.default_factory() if callable(field.default_factory) else field.default
+        for field in fields
+        if field.init
+    }
+
+
+def required(cls: type) -> list[str]:
+    return [name for name, value in defaults(cls).items() if value is dataclasses.MISSING]
+
+
+def parameters(plugin: object) -> dict[str, Any]:
+    if dataclasses.is_dataclass(plugin):
+        return {name: getattr(plugin, name) for name in defaults(type(plugin))}
+    return dict(vars(plugin))
+
+
+def changed_parameters(plugin: object) -> dict[str, Any]:
+    usual = defaults(type(plugin))
+    return {
+        name: value
+        for name, value in parameters(plugin).items()
+        if usual.get(name, dataclasses.MISSING) is dataclasses.MISSING
+        or format_value(value) != format_value(usual[name])
+    }
+
+
+def fresh(plugin: P, **changes: Any) -> P:
+    """A new plugin with the same parameters, which shares no state with the old one."""
+    cls = type(plugin)
+    if defaults(cls):
+        return cls(**copy.deepcopy(parameters(plugin) | changes))
+    return copy.deepcopy(plugin)
+
+
+def build(cls: type[P], name: str, texts: Mapping[str, str], folder: Path = Path()) -> P:
+    """Make a plugin from its parameters' texts. Relative paths start from `folder`."""
+    values = {key: read_parameter(cls, name, key, text, folder) for key, text in texts.items()}
+    if missing := [key for key in required(cls) if key not in values]:
+        raise InputError(f"{name} needs {', '.join(missing)}: write {name}:{missing[0]}=VALUE")
+    with plugin_code(f"{name} failed to start"):
+        try:
+            return cls(**values)
+        except ValueError as error:
+            raise InputError(f"{name}: {error}") from error
+
+
+def read_parameter(cls: type, name: str, key: str, text: str, folder: Path = Path()) -> Any:
+    """The value that a text stands for, as the type that the field declares."""
+    if key not in defaults(cls):
+        raise unknown(f"{name} parameter", key, defaults(cls))
+    parsed = parse_value(text)
+    adapter = _adapter(cls, key)
+    if adapter is None:
+        return parsed
+    errors = []
+    for reading in _readings(parsed, text):
+        try:
+            # Strict JSON lets a list be a tuple and a word be a path, but never 1.5 be an int.
+            written = json.dumps(reading, default=str)
+            value = adapter.validate_json(written, strict=True, context={"folder": folder})
+        except ValidationError as error:
+            errors.append(error)
+        else:
+            if isinstance(value, float) and not math.isfinite(value):
+                raise InputError(f"{name}: {key}={text} is not valid: should be a finite number")
+            return folder / value.expanduser() if isinstance(value, Path) else value
+    raise _invalid(name, key, text, errors[0])
+
+
+def typed_parameters(plugin: object, stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Parameters that were stored as JSON, as the types that their fields declare."""
+    cls = type(plugin)
+    return {k: read_parameter(cls, cls.__name__, k, format_value(v)) for k, v in stored.items()}
+
+
+def _readings(parsed: Any, text: str) -> list[Any]:
+    """What a text may mean, likeliest first. Python's None, True and .5 are not TOML."""
+    readings = [_KEYWORDS.get(text.lower(), parsed), text]
+    with suppress(ValueError):
+        readings.append(float(text))
+    return readings
+
+
+def checked(plugin: P, name: str) -> P:
+    """A plugin that was made in Python, with its parameters held to the types of its fields."""
+    values = parameters(plugin)
+    for key, value in values.items():
+        if adapter := _adapter(type(plugin), key):
+            try:
+                typed = adapter.validate_python(value)
+            except ValidationError as error:
+                raise _invalid(name, key, format_value(value), error) from None
+            plain = isinstance(typed, int | float | tuple | Path)
+            if plain or isinstance(value, str) or dataclasses.is_dataclass(typed):
+                values[key] = typed
+    return fresh(plugin, **values)
+
+
+def _adapter(cls: type, key: str) -> TypeAdapter[Any] | None:
+    """A checker for a field, unless its annotation is one that pydantic cannot know."""
+    with suppress(NameError, KeyError, PydanticUserError):
+        return TypeAdapter(get_type_hints(cls, include_extras=True)[key])
+    return None
+
+
+def _invalid(name: str, key: str, text: str, error: ValidationError) -> InputError:
+    wanted = dict.fromkeys(
+        problem["msg"].removeprefix("Input ").removeprefix("Value error, ")
+        for problem in error.errors()
+    )
+    return InputError(f"{name}: {key}={text} is not valid: {' or '.join(wanted)}")

@@ -1,0 +1,79 @@
+"""The syntax that names a plugin and its parameters: `name` or `name:key=value,key=value`."""
+
+import json
+import re
+import tomllib
+from collections.abc import Mapping
+from functools import singledispatch
+from pathlib import PurePath
+from typing import Any
+
+from zsbench.core.errors import InputError
+
+# A quote opens a string only at the start of a value, so that `file=Bob's.txt` is a bare word.
+_TOKEN = re.compile(r"""(?<![^=,\[{\s])(?:"(?:\\.|[^"\\])*"|'[^']*')|.""", re.DOTALL)
+_BARE_WORD = re.compile(r"[^\s,=\"'\[\]{}]+")
+
+
+def parse_spec(spec: str) -> tuple[str, dict[str, str]]:
+    """Split a spec into the plugin's name and the text of each parameter."""
+    name, _, rest = spec.partition(":")
+    texts: dict[str, str] = {}
+    for part in _split_at_top_level(rest):
+        key, equals, text = (piece.strip() for piece in part.partition("="))
+        if not (key and equals and text):
+            raise InputError(
+                f"cannot read {part!r} in {spec!r}: write parameters as name:key=value,key=value, "
+                "and lists as key=[1,2]"
+            )
+        if key in texts:
+            raise InputError(f"{spec!r} gives {key!r} twice")
+        texts[key] = text
+    return name.strip(), texts
+
+
+def parse_value(text: str) -> Any:
+    """A TOML value, a list that may hold bare words, or a bare word."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        if text.startswith("[") and text.endswith("]"):
+            return [parse_value(item) for item in _split_at_top_level(text[1:-1])]
+        return text
+
+
+def format_spec(name: str, parameters: Mapping[str, Any]) -> str:
+    listed = ",".join(f"{key}={format_value(value)}" for key, value in parameters.items())
+    return f"{name}:{listed}" if listed else name
+
+
+@singledispatch
+def format_value(value: Any) -> str:
+    """The text that `parse_value` reads back; an arbitrary object shows as its type."""
+    if isinstance(value, str | PurePath):
+        text = str(value)
+        bare = _BARE_WORD.fullmatch(text) and parse_value(text) == text
+        return text if bare else json.dumps(text, ensure_ascii=False)
+    if value is None or isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(format_value, value))}]"
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{k}={format_value(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, int | float) or getattr(value, "ndim", None) == 0:
+        return str(value)
+    return f"<{type(value).__name__}>"
+
+
+def _split_at_top_level(text: str) -> list[str]:
+    parts = [""]
+    depth = 0
+    for token in _TOKEN.findall(text):
+        depth += (token in ("[", "{")) - (token in ("]", "}"))
+        if token == "," and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += token
+    if depth:
+        raise InputError(f"unbalanced brackets in {text!r}")
+    return [part.strip() for part in parts if part.strip()]

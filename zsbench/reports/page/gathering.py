@@ -1,0 +1,92 @@
+"""Reads from the store what the page shows of each method, one run at a time."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from zsbench.core.arrays import PRESENT, Array
+from zsbench.metrics.average_precision import average_precisions
+from zsbench.reports.results import Results
+from zsbench.reports.trade_off import shift_curve
+from zsbench.store.manifest import Outcome
+from zsbench.store.runs import RunInfo, StoredRun
+
+RECALL_GRID = np.linspace(0, 1, 201)
+
+
+class Prediction(NamedTuple):
+    label: str
+    seen: bool
+    target: int
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One test instance of one trial."""
+
+    id: str
+    trial: int
+    truth: list[Prediction]
+    top: list[Prediction]
+    top_unseen: list[Prediction]
+    steps: dict[Prediction, Array]
+    """Each true label's score at each step, if the method gives those."""
+
+
+@dataclass(eq=False)
+class MethodView:
+    """One method's finished trials in one setting."""
+
+    trials: list[Outcome]
+    infos: list[RunInfo] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+    label_points: list[Array] = field(default_factory=list)
+    """For each trial, (cosine to the nearest seen label, AP) of its unseen labels."""
+    seen_recalls: list[Array] = field(default_factory=list)
+    """For each trial, the trade-off curve on RECALL_GRID."""
+    unshifted: list[tuple[float, float]] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.trials[0].name
+
+
+def gather(results: Results, trials: list[Outcome], k: int) -> MethodView:
+    view = MethodView(trials)
+    for outcome in (outcome for outcome in trials if outcome.status == "done"):
+        run = results.stored_run(outcome)
+        view.infos.append(run.info)
+        view.samples = view.samples or _samples(run, outcome.trial, k)
+        judged = ~run.truth.seen & (run.truth.targets == PRESENT).any(axis=0)
+        if judged.any():
+            precisions = average_precisions(run.scores[:, judged].T, run.truth.targets[:, judged].T)
+            view.label_points.append(
+                np.column_stack([run.details.nearest_seen[judged], precisions])
+            )
+        if curve := shift_curve(run.scores, run.truth, k):
+            view.seen_recalls.append(np.interp(RECALL_GRID, curve.unseen, curve.seen, right=0))
+            view.unshifted.append(curve.at(0))
+    return view
+
+
+def _samples(run: StoredRun, trial: int, k: int) -> list[Sample]:
+    samples = []
+    for index, row in enumerate(run.details.sample_rows):
+        truth = run.truth
+        columns = zip(truth.labels, truth.seen.tolist(), truth.targets[row].tolist(), strict=True)
+        labels = [Prediction(*column) for column in columns]
+        ranked = [labels[column] for column in np.argsort(-run.scores[row], kind="stable")]
+        present = sorted(np.flatnonzero(truth.targets[row] == PRESENT), key=lambda c: truth.seen[c])
+        steps = run.details.step_scores
+        samples.append(
+            Sample(
+                id=str(run.ids[row]),
+                trial=trial,
+                truth=[labels[column] for column in present],
+                top=ranked[:k],
+                top_unseen=[label for label in ranked if not label.seen][:k],
+                steps={labels[c]: steps[index, :, c] for c in present} if steps.size else {},
+            )
+        )
+    return samples

@@ -1,0 +1,86 @@
+"""The results of one command."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from zsbench.reports import formats, terminal
+from zsbench.reports.result_tables import result_tables
+from zsbench.reports.rows import Row, all_rows, grouped
+from zsbench.store.manifest import Manifest, Outcome
+from zsbench.store.runs import Store, StoredRun
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, repr=False)
+class Results:
+    manifest: Manifest
+    store: Store
+
+    @property
+    def rows(self) -> list[Row]:
+        return all_rows(self.manifest)
+
+    @property
+    def frame(self) -> "pd.DataFrame":
+        """A row for each dataset, protocol, method, scenario and metric, in fractions."""
+        import pandas as pd  # It takes longer to import than a stored study does to print.
+
+        frame = pd.DataFrame(self._records(), columns=[f.name for f in dataclasses.fields(Row)])
+        return frame.astype({"mean": "Float64", "sem": "Float64"})
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        """How each run ended."""
+        return self.manifest.outcomes
+
+    def stored_run(self, outcome: Outcome) -> StoredRun:
+        """A finished run's scores, targets, learning curve and provenance."""
+        return self.store.read(outcome.key)
+
+    @property
+    def failures(self) -> list[str]:
+        """One message for each thing that broke. The command line exits with 1 if there is any."""
+        messages = list(self.manifest.broken_plugins)
+        failed = (outcome for outcome in self.outcomes if outcome.status == "failed")
+        for same in grouped(failed, lambda o: (o.method, o.dataset, o.protocol, o.reason)):
+            first, trials = same[0], ", ".join(str(outcome.trial) for outcome in same)
+            messages.append(
+                f"method {first.method} failed on {first.dataset}, {first.protocol}, "
+                f"trial {trials}: {first.reason}"
+            )
+        messages += (v.error for o in self.outcomes for v in o.values.values() if v.error)
+        return list(dict.fromkeys(messages))
+
+    @property
+    def warnings(self) -> list[str]:
+        """Where a metric says that its value would mislead."""
+        affected = [
+            (f"{outcome.dataset}, {outcome.protocol}, {m.scenario}", value.warning, m.metric)
+            for outcome in self.outcomes
+            for m in self.manifest.measures
+            if (value := outcome.values.get(m.key)) and value.warning
+        ]
+        return [
+            f"{', '.join(metric for *_, metric in same)} on {same[0][0]}: {same[0][1]}"
+            for same in grouped(dict.fromkeys(affected), lambda entry: entry[:2])
+        ]
+
+    def table(
+        self, format: str = "table", width: int = terminal.PAGE_WIDTH, styled: bool = False
+    ) -> str:
+        """The results as `table`, `markdown`, `latex`, `csv` or `json`."""
+        tables = partial(result_tables, self.manifest)
+        return formats.write(format, tables, self._records, width, styled)
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [dataclasses.asdict(row) for row in self.rows]
+
+    def __repr__(self) -> str:
+        return self.table()
+
+    def _repr_markdown_(self) -> str:
+        return self.table("markdown")

@@ -1,0 +1,75 @@
+"""What seen and unseen labels cost each other when they compete for an instance's top k."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from zsbench.core.arrays import IGNORED, PRESENT, Array
+from zsbench.study.measures import Truth
+
+
+def harmonic_mean(seen: float | None, unseen: float | None) -> float | None:
+    if seen is None or unseen is None:
+        return None
+    return 2 * seen * unseen / (seen + unseen) if seen + unseen else 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """Recall at k of the seen and the unseen labels, as a shift is taken off the seen scores.
+
+    Point 0 holds below every shift, and point i + 1 from just above `shifts[i]`.
+    """
+
+    shifts: Array
+    seen: Array
+    unseen: Array
+
+    def at(self, shift: float) -> tuple[float, float]:
+        """Where the shift makes a tie, half way between its two sides."""
+        sides = [np.searchsorted(self.shifts, shift, side) for side in ("left", "right")]
+        return float(self.seen[sides].mean()), float(self.unseen[sides].mean())
+
+    @property
+    def area(self) -> float:
+        """Under seen recall as a function of unseen recall. It does not depend on calibration."""
+        return float(np.trapezoid([self.seen[0], *self.seen], [0, *self.unseen]))
+
+
+def shift_curve(scores: Array, truth: Truth, k: int) -> Curve | None:
+    """The exact curve, or None unless both kinds of label have a positive.
+
+    As the shift grows, an instance's j-th best unseen label displaces its (k + 1 - j)-th best
+    seen one. So the curve is a running sum over those n k exchanges.
+    """
+    sides = [(scores[:, mask], truth.targets[:, mask]) for mask in (truth.seen, ~truth.seen)]
+    seen_positives, unseen_positives = (np.sum(targets == PRESENT) for _, targets in sides)
+    if not (seen_positives and unseen_positives):
+        return None
+    (leaving, lost), (entering, won) = (_best(*side, k) for side in sides)
+    leaving, lost = leaving[:, ::-1], lost[:, ::-1]
+    vacant = np.isinf(leaving)
+    seen, unseen = lost.sum(), won[vacant].sum()
+    contested = ~vacant & ~np.isinf(entering)
+    shifts, exchange = np.unique(leaving[contested] - entering[contested], return_inverse=True)
+
+    def running(hits: Array) -> Array:
+        return np.cumsum([0, *np.bincount(exchange, hits[contested], len(shifts))])
+
+    return Curve(
+        shifts,
+        np.maximum(seen - running(lost), 0) / seen_positives,
+        (unseen + running(won)) / unseen_positives,
+    )
+
+
+def _best(scores: Array, targets: Array, k: int) -> tuple[Array, Array]:
+    """Each row's k best scores, best first, and the hit that each place earns on average."""
+    scores = np.where(targets == IGNORED, -np.inf, scores)
+    best = np.full((len(scores), k), -np.inf)
+    best[:, : scores.shape[1]] = np.sort(scores, axis=1)[:, ::-1][:, :k]
+    hits = np.zeros_like(best)
+    for place in range(k):
+        tied = scores == best[:, place, None]
+        hits[:, place] = np.sum(tied & (targets == PRESENT), axis=1) / tied.sum(axis=1).clip(1)
+    return best, hits

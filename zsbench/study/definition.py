@@ -1,0 +1,132 @@
+"""A study is the choices that make one set of tables, from a TOML file, flags or arguments."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    InstanceOf,
+    PositiveInt,
+    ValidationError,
+    ValidationInfo,
+)
+
+from zsbench._utils.formats import first_problem
+from zsbench.core.errors import InputError, unknown
+from zsbench.core.task import Precision
+from zsbench.registry.choices import Item
+from zsbench.study.tuning.selection import Selection
+from zsbench.study.tuning.spaces import SpaceName
+
+
+def _as_list(chosen: Any) -> list[Any]:
+    return list(chosen) if isinstance(chosen, list | tuple) else [chosen]
+
+
+def _as_items(chosen: Any, info: ValidationInfo) -> list[Item]:
+    folder = (info.context or {}).get("folders", {}).get(info.field_name, Path())
+    optional = ["name", "space"] if info.field_name == "methods" else ["name"]
+    items = []
+    for entry in _as_list(chosen):
+        table = entry if isinstance(entry, Mapping) else {"spec": entry}
+        if "spec" not in table or not set(table) <= {"spec", *optional}:
+            raise ValueError(
+                f"an entry has `spec` and optionally {' and '.join(optional)}, "
+                f"not {', '.join(table)}"
+            )
+        if not isinstance(table.get("space", {}), Mapping):
+            raise ValueError("`space` must be a table of parameters")
+        name = str(table.get("name", "")) or None
+        items.append(Item(table["spec"], name, folder, table.get("space")))
+    return items
+
+
+Items = Annotated[list[InstanceOf[Item]], BeforeValidator(_as_items), Field(min_length=1)]
+
+
+class Study(BaseModel):
+    model_config = ConfigDict(frozen=True, strict=True)
+
+    title: str = ""
+    description: str = ""
+    missing_data: str = ""
+    """How to get the study's datasets, shown if one is absent."""
+    datasets: Items = [Item("kitchen")]
+    protocols: Items = [Item("ifs"), Item("lfs")]
+    methods: Items = []
+    scenarios: Items = [Item("gzsl"), Item("known"), Item("unseen")]
+    metrics: Items = [Item(name) for name in ("l-map", "i-map", "precision", "recall", "f1")]
+    embeddings: Annotated[list[str], BeforeValidator(_as_list)] = []
+    trials: PositiveInt = 3
+    seed: int = 0
+    dev: bool = False
+    precision: Precision = "float32"
+    tune: bool = False
+    tune_budget: PositiveInt = 20
+    tune_space: SpaceName = "own"
+    selection: Selection = "validation"
+
+
+def read_study(study: str | os.PathLike[str] | None, choices: Mapping[str, Any]) -> Study:
+    """A study file's choices, each replaced by the one in `choices` if that is given."""
+    path = None if study is None else find_study(os.fspath(study))
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: {error}") from None
+    return study_from(table, path, choices)
+
+
+def study_from(table: Mapping[str, Any], path: Path | None, choices: Mapping[str, Any]) -> Study:
+    """The study of a table that was read from `path`, where its relative paths start."""
+    where = f"{path}: " if path else ""
+    try:
+        in_file = _by_field(table)
+    except InputError as error:
+        raise InputError(f"{where}{error}") from None
+    given = _by_field({key: value for key, value in choices.items() if value is not None})
+    idle = [key for key in ("tune_budget", "tune_space", "selection") if key in given]
+    if idle and "tune" not in in_file | given:
+        raise InputError(f"--{idle[0].replace('_', '-')} does nothing without --tune")
+    folders = {key: path.parent for key in in_file if path and key not in given}
+    try:
+        return Study.model_validate(in_file | given, context={"folders": folders})
+    except ValidationError as error:
+        from_file = error.errors()[0]["loc"][0] not in given
+        raise InputError(f"{where if from_file else ''}{first_problem(error)}") from None
+
+
+def built_in_studies() -> dict[str, Path]:
+    """The files of protocols/, which a wheel carries inside the package."""
+    package = Path(__file__).parents[1]
+    folder = package / "studies" if (package / "studies").is_dir() else package.parent / "protocols"
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def find_study(name: str) -> Path:
+    if Path(name).is_file():
+        return Path(name)
+    studies = built_in_studies()
+    if name not in studies:
+        raise unknown("study or study file", name, studies)
+    return studies[name]
+
+
+def _by_field(choices: Mapping[str, Any]) -> dict[str, Any]:
+    """Keys as the model has them: `method`, as in the flag, is `methods`."""
+    fields: dict[str, Any] = {}
+    for key, value in choices.items():
+        word = key.replace("-", "_")
+        name = f"{word}s" if f"{word}s" in Study.model_fields else word
+        if name not in Study.model_fields:
+            raise unknown("choice", key, Study.model_fields)
+        if name in fields:
+            raise InputError(f"{name} is given twice, once as {key}")
+        fields[name] = value
+    return fields

@@ -1,0 +1,56 @@
+"""Where runs are made: in this process, in local ones or on a cluster."""
+
+import os
+from functools import partial
+from importlib import import_module
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
+
+from zsbench.store.provenance import usable_cores
+from zsbench.study.executors.attempt import Executor, in_this_process
+from zsbench.study.executors.cluster import on_cluster
+from zsbench.study.executors.processes import in_processes
+
+
+class Placement(BaseModel):
+    """Choices that are no part of a study, because they should not change its results."""
+
+    model_config = ConfigDict(frozen=True, strict=True)
+
+    jobs: PositiveInt | None = None
+    scheduler: str | None = None
+    threads: PositiveInt | None = None
+    time_limit: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    pdb: bool = False
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if self.jobs and self.scheduler:
+            raise ValueError("give --jobs or --scheduler, not both")
+        if self.elsewhere and self.pdb:
+            raise ValueError("--pdb cannot be used with --jobs, --scheduler or --time-limit")
+        if self.elsewhere and not self.scheduler and os.name != "posix":
+            raise ValueError("--jobs and --time-limit need Linux or macOS")
+        if self.device == "cuda" and not self.scheduler:
+            import_module("zsbench.training.runtime").resolve_device(self.device)
+        return self
+
+    @property
+    def elsewhere(self) -> bool:
+        return bool(self.jobs or self.scheduler or self.time_limit)
+
+    @property
+    def threads_for_a_run(self) -> int | None:
+        """Local jobs divide the cores. Dask counts a task as one thread."""
+        if self.threads or not (self.jobs or self.scheduler):
+            return self.threads
+        return max(1, usable_cores() // self.jobs) if self.jobs else 1
+
+    def executor(self) -> Executor:
+        if self.scheduler:
+            return partial(on_cluster, address=self.scheduler, time_limit=self.time_limit)
+        if self.elsewhere:
+            return partial(in_processes, count=self.jobs or 1, time_limit=self.time_limit)
+        return partial(in_this_process, debug=self.pdb)

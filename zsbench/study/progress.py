@@ -1,0 +1,96 @@
+"""Progress on stderr: a bar with the time left on a terminal, and plain lines elsewhere."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from zsbench._utils.escaping import printable
+from zsbench.store.manifest import Outcome
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+class Progress:
+    """Hears of each step of a study, and shows nothing."""
+
+    @contextmanager
+    def study(self, to_run: int, reused: int) -> Iterator[None]:
+        yield
+
+    def log(self, outcome: Outcome, values: dict[str, float]) -> None:
+        """A run has begun, with no values, or has called `task.log`."""
+
+    def finish(self, outcome: Outcome) -> None:
+        """A run has ended, in any way."""
+
+
+class Lines(Progress):
+    """A line for each run, and a sign of life from long ones."""
+
+    @contextmanager
+    def study(self, to_run: int, reused: int) -> Iterator[None]:
+        self.total, self.finished, self.last_line = to_run, 0, time.monotonic()
+        self.say(f"{to_run} to run, {reused} reused")
+        yield
+
+    def log(self, outcome: Outcome, values: dict[str, float]) -> None:
+        if time.monotonic() - self.last_line > _SECONDS_BETWEEN_LINES:
+            self.say(f"  {_named(outcome)}: {_listed(values) or 'started'}")
+
+    def finish(self, outcome: Outcome) -> None:
+        self.finished += 1
+        took = "" if outcome.seconds is None else f" in {outcome.seconds:.1f} s"
+        self.say(f"[{self.finished}/{self.total}] {_named(outcome)}: {outcome.status}{took}")
+
+    def say(self, line: str) -> None:
+        self.last_line = time.monotonic()
+        print(printable(line), file=sys.stderr, flush=True)
+
+
+class Bar(Lines):
+    """One bar for the study, beside the current run's latest values."""
+
+    @contextmanager
+    def study(self, to_run: int, reused: int) -> Iterator[None]:
+        import rich.progress  # Slow to import, and only a terminal needs it.
+        from rich.console import Console
+        from rich.table import Column
+
+        self.bar = rich.progress.Progress(
+            rich.progress.BarColumn(16),
+            rich.progress.MofNCompleteColumn(),
+            rich.progress.TimeRemainingColumn(),
+            rich.progress.TextColumn(
+                "left  {task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1)
+            ),
+            console=Console(stderr=True),
+            expand=True,
+            transient=True,
+            speed_estimate_period=float("inf"),
+        )
+        with super().study(to_run, reused), self.bar:
+            self.task = self.bar.add_task("", total=to_run)
+            # Rich estimates from the time between advances, so this times the first run too.
+            self.bar.advance(self.task, 0)
+            yield
+
+    def log(self, outcome: Outcome, values: dict[str, float]) -> None:
+        self.bar.update(self.task, description=printable(f"{_named(outcome)}  {_listed(values)}"))
+
+    def finish(self, outcome: Outcome) -> None:
+        self.bar.advance(self.task)
+
+
+def choose_progress(quiet: bool, debug: bool) -> Progress:
+    if quiet:
+        return Progress()
+    return Bar() if sys.stderr.isatty() and not debug else Lines()
+
+
+def _named(outcome: Outcome) -> str:
+    return f"{outcome.name} on {outcome.dataset}, {outcome.protocol}, trial {outcome.trial}"
+
+
+def _listed(values: dict[str, float]) -> str:
+    return " ".join(f"{name}={value:.4g}" for name, value in values.items())
