@@ -16,7 +16,7 @@ from zsbench._utils import formats as storage
 
 
 @pytest.fixture(
-    autouse=True, params=sorted(Path(__file__).with_name("formats").iterdir()), ids=lambda p: p.name
+    autouse=True, params=sorted(Path(__file__).parents[1].glob("formats/*")), ids=lambda p: p.name
 )
 def stored_files(request, own_folder):
     shutil.copytree(request.param, ".", dirs_exist_ok=True)

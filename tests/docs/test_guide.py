@@ -11,7 +11,7 @@ from PIL import Image
 from own_files import hub_model, own_cache  # noqa: F401
 from zsbench.encoders.kinds import DEFAULT_BACKBONE, DEFAULT_ENCODER
 
-GUIDE = (Path(__file__).parents[1] / "docs" / "own-data.md").read_text(encoding="utf-8")
+GUIDE = (Path(__file__).parents[2] / "docs" / "own-data.md").read_text(encoding="utf-8")
 FROM_FEATURES, FROM_PICTURES = GUIDE.split("## From pictures or videos")
 
 

@@ -10,7 +10,7 @@ import zsbench
 from zsbench.study.definition import read_study
 from zsbench.study.plan import plan_study
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 
 
 def blocks(page, language):

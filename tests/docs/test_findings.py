@@ -12,7 +12,7 @@ import zsbench
 from zsbench.study.definition import read_study
 from zsbench.study.plan import plan_study
 
-SCRIPT = runpy.run_path(Path(__file__).parents[1] / "results/source/findings.py")
+SCRIPT = runpy.run_path(Path(__file__).parents[2] / "results/source/findings.py")
 METHODS = ["eszsl", "eszsl:label_penalty=9", "dmp", "prior"]
 
 

@@ -155,7 +155,7 @@ def test_a_worker_with_other_data_or_code_is_named(cli, install, tmp_path):
         "class Varies(zsbench.DatasetSource):\n"
         "    def load(self): return samples.dataset(seed=int(os.environ.get('OTHER', 0)))"
     )
-    paths = os.pathsep.join(map(str, [theirs, site, Path(__file__).parent]))
+    paths = os.pathsep.join(map(str, [theirs, site, Path(samples.__file__).parent]))
     with cluster(PYTHONPATH=paths, OTHER="1") as (address, _):
         methods = ["-m", "mine", "-m", "prior", "--trials", 1, "-p", "ifs"]
         said = cli(

@@ -15,7 +15,7 @@ from samples import Ridge
 from zsbench.devkit.conformance import CHECKS, examine
 from zsbench.testing import check_method
 
-EXAMPLE = Path(__file__).parents[1] / "plugins" / "example"
+EXAMPLE = Path(__file__).parents[2] / "plugins" / "example"
 
 
 class NeedsSequences(Ridge):

@@ -131,7 +131,7 @@ def test_tolerances_can_be_set_for_a_method_and_a_metric(cli, save):
 
 
 def test_a_metric_that_is_better_low_regresses_upwards(cli, save):
-    example = Path(__file__).parents[1] / "plugins/example/zsbench_example/__init__.py"
+    example = Path(__file__).parents[2] / "plugins/example/zsbench_example/__init__.py"
     save("--metric", f"{example}:OneError")
     shift(-3)
     rows = json.loads(cli("check", "base.json", "--format", "json", status=1).stdout)
@@ -277,7 +277,7 @@ def test_names_stay_text_in_junit(cli):
 
 
 def test_our_own_baseline_covers_every_method_in_both_directions():
-    ours = read(Path(__file__).parents[1] / "results/baselines/kitchen.json")
+    ours = read(Path(__file__).parents[2] / "results/baselines/kitchen.json")
     covered = {row["method"].partition(":")[0] for row in ours["rows"]}
     assert covered == {*samples.built_in_methods(), "calibrated", "fusion"}
     assert ours["both_directions"]
