@@ -13,7 +13,7 @@ run: $(READY)
 	@$(BIN)/zsbench run $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest -m "not install" --numprocesses $(JOBS) --dist loadfile
+	$(BIN)/pytest -m "not install" --numprocesses $(JOBS) --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check

@@ -9,7 +9,7 @@ import torch
 import literal_jlre
 import zsbench
 from zsbench_jlre import JLRE
-from zsbench_jlre.ranker import Shape
+from zsbench_joint import Shape
 
 INSTANCES, STEPS, DIM, LABELS, WORD_SIZE = 6385, 20, 4096, 117, 300
 SHAPE = Shape(STEPS, DIM, WORD_SIZE)
@@ -50,6 +50,6 @@ def test_epoch(benchmark, speedup, task, literal_seconds, precision, target):
     if precision == "bfloat16" and not any(has for f, has in features.items() if "bf16" in f):
         pytest.skip("this CPU has no bfloat16 instructions")
     task = dataclasses.replace(task, precision=precision)
-    learning = METHOD.learning(METHOD.build(SHAPE), task, *METHOD.losses())
-    benchmark.pedantic(learning.epoch, rounds=1)
+    trainer = METHOD.trainer(METHOD.build(SHAPE), task, *METHOD.losses())
+    benchmark.pedantic(trainer.epoch, rounds=1)
     assert speedup("the literal form in float32", literal_seconds) >= target

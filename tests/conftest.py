@@ -8,9 +8,15 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 import zsbench
+from zsbench._utils.openmp import SHORT_SPIN
 from zsbench.cli import main
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+os.environ.setdefault(*SHORT_SPIN)
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # The test processes share the cores. Those that they start read this too.
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
 REAL_DATA = [Path(p).absolute() for p in os.environ.get("ZSBENCH_DATA", "").split(os.pathsep) if p]

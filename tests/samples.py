@@ -7,11 +7,11 @@ import h5py
 import numpy as np
 
 import zsbench
-from zsbench.registry import discovery as registry
-from zsbench.registry.choices import Item, choose
-from zsbench.registry.parameters import fresh, parameters, required
+from zsbench.core.parameters import fresh, parameters, required
+from zsbench.core.task import make_task
+from zsbench.registry import discovery
+from zsbench.registry.choices import choose
 from zsbench.splits.protocols import InstanceFirst
-from zsbench.study.run import labels_of, make_task
 
 SMALL = "kitchen:instances=240,labels=16,steps=6,dim=12"
 QUICK_JLRE = "jlre:hidden=8,dense=16,semantic_hidden=8,embedding_size=8,epochs=2"
@@ -69,8 +69,7 @@ def write_plain(path, content, **attributes):
 def task_of(data, protocol=None, **settings):
     """A task, its test instances and their targets."""
     split = (protocol or InstanceFirst()).split(data, zsbench.Draw(0, 0))
-    labels = labels_of(data, data.default_embedding, split.seen)
-    task = make_task(data, split, labels, **settings)
+    task = make_task(data, data.default_embedding, split, **settings)
     return task, data.instances.take(split.test), data.targets[split.test]
 
 
@@ -85,17 +84,22 @@ def trained(results):
 
 
 def shrunk(method, **changes):
-    """A method with its sizes cut down, so that it fits in a moment."""
+    """A method with its sizes cut down, and those of any inside it, so that it fits in a moment."""
     small = {"hidden": 16, "dense": 16, "semantic_hidden": 32, "embedding_size": 16, "epochs": 2}
     wanted = small | {"repeats": 2, "iterations": 25, "landmarks": 256} | changes
-    return fresh(method, **{k: v for k, v in wanted.items() if k in parameters(method)})
+    own = parameters(method)
+    if "method" in own:
+        wanted["method"] = shrunk(own["method"], **changes)
+    if "methods" in own:
+        wanted["methods"] = tuple(shrunk(inner, **changes) for inner in own["methods"])
+    return fresh(method, **{name: value for name, value in wanted.items() if name in own})
 
 
 def built_in_methods():
     """The names of the methods that zsbench ships and `-m all` runs."""
-    own = [entry for entry in registry.entries("method") if entry.distribution == "zsbench"]
+    own = [entry for entry in discovery.entries("method") if entry.distribution == "zsbench"]
     return [entry.name for entry in own if not required(entry.load(zsbench.Method))]
 
 
 def method_named(spec):
-    return choose("method", Item(spec)).plugin
+    return choose("method", spec).plugin

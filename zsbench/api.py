@@ -9,23 +9,22 @@ from typing import Any
 from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
-from zsbench._utils.formats import first_problem
+from zsbench._utils.errors import InputError, first_problem, some
 from zsbench.core.arrays import checked_targets
 from zsbench.core.dataset import Dataset, DatasetSource
-from zsbench.core.errors import InputError, some
 from zsbench.core.metric import Metric, apply_metric, checked_scores
-from zsbench.registry import discovery as registry
-from zsbench.registry.choices import Item, choose
+from zsbench.registry import discovery
+from zsbench.registry.choices import choose, load_source
 from zsbench.reports.results import Results
 from zsbench.store.manifest import read_manifest
 from zsbench.store.runs import Store
-from zsbench.study.datasets import load_source
 from zsbench.study.definition import Study, read_study
 from zsbench.study.executors.placement import Placement
 from zsbench.study.plan import plan_study
+from zsbench.study.preview import DryRun
 from zsbench.study.progress import choose_progress
 from zsbench.study.remeasure import remeasure
-from zsbench.study.runner import Runner
+from zsbench.study.runner import run_plan
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +50,7 @@ def run(
     """
     if calibrate and save_baseline is None:
         raise InputError("--calibrate does nothing without --save-baseline")
-    chosen, placement = read_choices(study, choices)
+    chosen, placement = _read_choices(study, choices)
     threads = placement.threads_for_a_run
     plan = plan_study(chosen, threads, device=placement.device)
     progress = choose_progress(quiet, placement.pdb)
@@ -62,14 +61,19 @@ def run(
         gate = Gate(Path(save_baseline), threads, progress)
     baseline = gate.prepare(chosen) if gate else None
     store = Store(Path(out).expanduser().absolute())
-    runner = Runner(store, progress, force, placement.executor())
-    results = _announced(Results(runner.carry_out(plan), store))
+    results = _announced(run_plan(plan, store, progress, force, placement.executor()))
     if gate and baseline:
         gate.save(baseline, results, calibrate)
     return results
 
 
-def read_choices(study: AnyPath | None, choices: Mapping[str, Any]) -> tuple[Study, Placement]:
+def dry_run(study: AnyPath | None, out: AnyPath, force: bool, **choices: Any) -> DryRun:
+    """Check the choices of `run`, and find which of its runs are stored."""
+    plan = plan_study(_read_choices(study, choices)[0])
+    return DryRun(plan, Store(Path(out).expanduser()), force)
+
+
+def _read_choices(study: AnyPath | None, choices: Mapping[str, Any]) -> tuple[Study, Placement]:
     """What is to be run, and where."""
     where = {key: value for key, value in choices.items() if key in Placement.model_fields}
     try:
@@ -78,7 +82,7 @@ def read_choices(study: AnyPath | None, choices: Mapping[str, Any]) -> tuple[Stu
         raise InputError(first_problem(error)) from None
     chosen = read_study(study, {key: value for key, value in choices.items() if key not in where})
     if not chosen.methods:
-        names = some((entry.name for entry in registry.entries("method")), 30)
+        names = some((entry.name for entry in discovery.entries("method")), 30)
         raise InputError(f"choose a method with -m, or all with `-m all`. Available: {names}.")
     return chosen, placement
 
@@ -97,13 +101,13 @@ def load_results(
     store = Store(Path(out).expanduser().absolute())
     found = read_manifest(Path(out).expanduser(), manifest)
     if scenario or metric:
-        remeasure(found, store, scenario, metric)
+        found = remeasure(found, store, scenario, metric)
     return _announced(Results(found, store))
 
 
 def evaluate(scores: ArrayLike, targets: ArrayLike, metric: str | Metric) -> float | None:
     """A metric's value, as a fraction, for two (n, L) arrays. It is None where undefined."""
-    plugin = choose("metric", Item(metric)).plugin
+    plugin = choose("metric", metric).plugin
     checked = checked_targets(targets)
     value = apply_metric(plugin, checked_scores(scores, checked.shape), checked)
     if checked.size and (warning := plugin.warning(checked)):
@@ -113,7 +117,7 @@ def evaluate(scores: ArrayLike, targets: ArrayLike, metric: str | Metric) -> flo
 
 def load_dataset(dataset: AnyPath | DatasetSource) -> Dataset:
     """The dataset of a spec, a name or a file."""
-    return load_source(choose("dataset", Item(dataset)))
+    return load_source(choose("dataset", dataset))
 
 
 def _announced(results: Results) -> Results:

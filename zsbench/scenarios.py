@@ -1,20 +1,12 @@
-"""Scenarios choose the labels on which scores are judged."""
+"""The built-in scenarios, which choose the labels on which scores are judged."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from zsbench.core.arrays import Array
-
-
-class Scenario(ABC):
-    """A dataclass whose fields are its parameters."""
-
-    @abstractmethod
-    def columns(self, names: Sequence[str], seen: Array) -> Array:
-        """A boolean mask over all labels, given their names and which of them were seen."""
+from zsbench.core.scenario import Scenario
 
 
 @dataclass

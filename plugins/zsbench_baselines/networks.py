@@ -9,11 +9,17 @@ from torch import Tensor, nn
 
 import zsbench
 from zsbench import Range, Space
-from zsbench.training import Linear, mean_pair_loss
-from zsbench_jlre.algorithm import RankLoss
-from zsbench_jlre.networks import FeatureDropout, VisualModel, dense
-from zsbench_jlre.pooling import Pooling, Windows
-from zsbench_jlre.ranker import Ranker, Rate, Shape, WithSemanticModel
+from zsbench.training import Linear, Rate, mean_pair_loss
+from zsbench_joint import (
+    FeatureDropout,
+    Ranker,
+    RankLoss,
+    Shape,
+    VisualModel,
+    Windows,
+    WithSemanticModel,
+    dense,
+)
 
 
 class UnitLength(nn.Module):
@@ -56,7 +62,7 @@ class Fast0Tag(PooledRanker):
             FeatureDropout(self.dropout),
             dense(self.hidden, self.dense),
         )
-        return VisualModel(shape.dim, hidden, Linear(self.dense, outputs), Pooling())
+        return VisualModel(shape.dim, hidden, Linear(self.dense, outputs))
 
 
 @dataclass
@@ -69,7 +75,7 @@ class LatentMaps(VisualModel):
 
     def __init__(self, dim: int, word_size: int, maps: int, dropout: float) -> None:
         hidden = nn.Sequential(UnitLength(), FeatureDropout(dropout))
-        super().__init__(dim, hidden, Linear(dim, maps * word_size), Pooling())
+        super().__init__(dim, hidden, Linear(dim, maps * word_size))
         self.maps = maps
 
     def forward(self, x: Tensor, lengths: Tensor) -> Windows:

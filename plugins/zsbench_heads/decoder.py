@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding, logsigmoid, relu
 
 from zsbench import Space
-from zsbench.training import Linear
-from zsbench_heads.head import Head, Network, Rate
+from zsbench.training import Linear, Rate
+from zsbench_heads.head import Head, Network
 
 
 def asymmetric_loss(logits: Tensor, positive: Tensor, focus: float, clip: float) -> Tensor:

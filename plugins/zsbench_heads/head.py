@@ -1,30 +1,28 @@
-"""What the heads share: one network, trained until validation I-MAP stops rising."""
+"""What the heads share: one network that reads steps and label vectors."""
 
+import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 import zsbench
 from zsbench import Array, Range, Space
 from zsbench.training import (
-    EarlyStopping,
+    NetworkMethod,
+    Rate,
     Standardise,
+    Trainer,
     as_tensor,
-    autocast,
     load_weights,
     tensor_batches,
     valid_steps,
-    validation_i_map,
     weights_of,
 )
-
-Rate = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Network(nn.Module, ABC):
@@ -52,11 +50,7 @@ class Network(nn.Module, ABC):
 
 
 @dataclass
-class Head(zsbench.Method):
-    lr: PositiveFloat = 2e-3
-    batch_size: PositiveInt = 64
-    epochs: PositiveInt = 50
-    patience: PositiveInt = 10
+class Head(NetworkMethod):
     dropout: Rate = 0.2
 
     @property
@@ -77,25 +71,11 @@ class Head(zsbench.Method):
         network = self.network = self.build(*self.sizes).to(task.device)
         network.standardise.adopt(zsbench.Scaler.fit_steps(train))
         words = as_tensor(zsbench.unit_length(seen.embeddings), task.device)
-        positive = as_tensor(task.train_targets, task.device)
-        negative = as_tensor(~(task.train_targets | task.train_ignored), task.device)
-        optimiser = torch.optim.Adam(network.parameters(), self.lr, fused=True)
-        stopping = EarlyStopping(network, self.epochs, self.patience)
-        for epoch in stopping:
-            network.train()
-            values = {"loss": 0.0}
-            for rows, x, lengths in tensor_batches(train, self.batch_size, task.device, True):
-                steps, valid = network.read(x, lengths)
-                with autocast(task):
-                    loss = network.loss(steps, valid, words, positive[rows], negative[rows])
-                optimiser.zero_grad()
-                loss.backward()
-                optimiser.step()
-                values["loss"] += loss.item() * len(rows) / len(train)
-            if task.val_targets.any():
-                values["val_i_map"] = validation_i_map(task, self.score(task.val, seen)) or 0.0
-            stopping.update(values.get("val_i_map"))
-            task.log(epoch=epoch, **values)
+
+        def loss(x: Tensor, lengths: Tensor, positive: Tensor, ignored: Tensor) -> Tensor:
+            return network.loss(*network.read(x, lengths), words, positive, ~(positive | ignored))
+
+        Trainer(self, network, dataclasses.replace(task, train=train), loss).train()
 
     @torch.no_grad()
     def score(self, instances: zsbench.Instances, labels: zsbench.Labels) -> Array:

@@ -7,8 +7,8 @@ from torch import Tensor
 
 import zsbench
 from zsbench import Range, Space
-from zsbench.training import Linear, linear, pair_sums
-from zsbench_heads.head import Head, Network, Rate
+from zsbench.training import Linear, Rate, linear, pair_sums
+from zsbench_heads.head import Head, Network
 
 
 def diversity(words: Tensor, positive: Tensor) -> Tensor:

@@ -10,8 +10,7 @@ import zsbench
 from zsbench import Space
 from zsbench.training import as_tensor
 from zsbench_jlre.method import JLRE, SequenceRanker
-from zsbench_jlre.networks import dense
-from zsbench_jlre.ranker import Shape
+from zsbench_joint import Shape, dense
 
 
 @dataclass

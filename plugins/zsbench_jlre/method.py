@@ -11,16 +11,29 @@ from torch import nn
 
 import zsbench
 from zsbench import Array, Range, Space
-from zsbench.training import Linear, PairLoss, regularised_rank_loss, tensor_batches, valid_steps
-from zsbench_jlre.algorithm import RankLoss, pass_size
-from zsbench_jlre.networks import (
-    LSTM,
+from zsbench.training import Linear, PairLoss, Rate, regularised_rank_loss, valid_steps
+from zsbench_jlre.networks import LSTM, PoolingVisualModel
+from zsbench_jlre.pooling import Pooling, PoolingKind
+from zsbench_joint import (
     FeatureDropout,
+    Ranker,
+    RankLoss,
+    Shape,
     VisualModel,
+    WithSemanticModel,
     dense,
 )
-from zsbench_jlre.pooling import Pooling, PoolingKind
-from zsbench_jlre.ranker import Ranker, Rate, Shape, WithSemanticModel, fuse
+
+
+def fuse(scores: list[Array], test_scores: list[Array]) -> Array:
+    """Eqs. 14 and 15: the mean of the models' scores, each scaled by its range on the test set."""
+    if len(scores) == 1:
+        return scores[0]
+    scaled = [
+        (own - test.min()) / (np.ptp(test) or 1)
+        for own, test in zip(scores, test_scores, strict=True)
+    ]
+    return np.mean(scaled, axis=0)
 
 
 @dataclass
@@ -68,9 +81,13 @@ class SequenceRanker(Ranker):
             dense(self.hidden, self.dense),
         )
         embed = Linear(self.dense, outputs)
-        return VisualModel(
+        return PoolingVisualModel(
             shape.dim, nn.Sequential(*layers), embed, Pooling(self.pooling, self.windows)
         )
+
+    def score(self, instances: zsbench.Instances, labels: zsbench.Labels) -> Array:
+        scores = self.each_models_scores(instances, labels)
+        return fuse(scores, scores)
 
     @torch.no_grad()
     def score_steps(self, instances: zsbench.Instances, labels: zsbench.Labels) -> Array:
@@ -79,7 +96,7 @@ class SequenceRanker(Ranker):
         scores = np.empty(size, np.float32)
         for model, own in zip(self.models, scores, strict=True):
             embedded = model.semantic(self.words(labels).to(model.device))
-            for rows, x, lengths in tensor_batches(instances, pass_size(instances), model.device):
+            for rows, x, lengths in model.batches(instances):
                 steps = model.visual.each_step(x) @ embedded.T
                 steps[~valid_steps(lengths, instances.steps)] = torch.nan
                 own[rows.cpu().numpy()] = steps.cpu()

@@ -1,10 +1,11 @@
-"""The visual and the semantic model (section 3.1)."""
+"""The visual model (section 3.1)."""
 
 import torch
 from torch import Tensor, nn
 
-from zsbench.training import Linear, Standardise, linear
-from zsbench_jlre.pooling import Pooling, Windows
+from zsbench.training import linear
+from zsbench_jlre.pooling import Pooling
+from zsbench_joint import VisualModel, Windows
 
 WIDE_INPUT = 1024
 
@@ -43,52 +44,13 @@ class LSTM(nn.Module):
         return torch.stack(outputs, dim=1)
 
 
-class FeatureDropout(nn.Module):
-    """Drops the same features from all steps of an instance, as Keras does for an LSTM."""
-
-    def __init__(self, rate: float) -> None:
-        super().__init__()
-        self.rate = rate
-
-    def forward(self, x: Tensor) -> Tensor:
-        if not (self.training and self.rate):
-            return x
-        kept = torch.rand(len(x), 1, x.shape[2], device=x.device) >= self.rate
-        scale = (kept / (1 - self.rate)).to(x.dtype)
-        # Scaled features are this model's own copy, and the largest tensor of a step.
-        return x * scale if x.requires_grad else x.mul_(scale)
-
-
-def dense(inputs: int, units: int) -> nn.Module:
-    return nn.Sequential(Linear(inputs, units), nn.ReLU(inplace=True))
-
-
-def semantic_model(word_size: int, units: int, embedding_size: int) -> nn.Module:
-    """Eq. 2: from a label's vector to the joint space."""
-    return nn.Sequential(dense(word_size, units), Linear(units, embedding_size))
-
-
-class VisualModel(nn.Module):
-    """Eq. 1: from each step's features to the joint space."""
+class PoolingVisualModel(VisualModel):
+    """Eq. 1, with the steps pooled into windows before the embedding layer."""
 
     def __init__(self, dim: int, hidden: nn.Module, embed: nn.Module, pooling: Pooling) -> None:
-        super().__init__()
-        self.standardise = Standardise(dim)
-        self.hidden, self.embed, self.pooling = hidden, embed, pooling
+        super().__init__(dim, hidden, embed)
+        self.pooling = pooling
 
     def forward(self, x: Tensor, lengths: Tensor) -> Windows:
         vectors, valid = self.pooling(self.hidden(self.standardise(x)), lengths)
         return Windows(self.embed(vectors), valid)
-
-    def each_step(self, x: Tensor) -> Tensor:
-        return self.embed(self.hidden(self.standardise(x)))
-
-
-class JointModel(nn.Module):
-    def __init__(self, visual: VisualModel, semantic: nn.Module) -> None:
-        super().__init__()
-        self.visual, self.semantic = visual, semantic
-
-    @property
-    def device(self) -> torch.device:
-        return self.visual.standardise.mean.device

@@ -5,21 +5,15 @@ embedding layer. Average pooling then embeds one vector for each instance and no
 """
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import torch
 from torch import Tensor
 
-from zsbench.training import linear, valid_steps
+from zsbench.training import valid_steps
+from zsbench_joint import Windows
 
 PoolingKind = Literal["avg", "max", "lagm"]
-
-
-class Windows(NamedTuple):
-    """(b, windows, size) vectors, and a (b, windows) mask of those that are not padding."""
-
-    vectors: Tensor
-    valid: Tensor
 
 
 @dataclass(frozen=True)
@@ -44,12 +38,3 @@ class Pooling:
         after_start = (step + 1) * self.windows > window * length
         before_end = step * self.windows < (window + 2) * length
         return after_start & before_end & valid[:, None]
-
-
-def relatedness(windows: Windows, label_embeddings: Tensor) -> Tensor:
-    """Eqs. 3 to 5 and 12: (instances, labels) dot products, from each label's best window."""
-    scores = linear(windows.vectors, label_embeddings)
-    scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
-    if scores.shape[1] == 1:
-        return scores[:, 0]
-    return scores.masked_fill(~windows.valid[..., None], -torch.inf).amax(dim=1)

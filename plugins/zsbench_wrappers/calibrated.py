@@ -8,7 +8,7 @@ import numpy as np
 import zsbench
 from zsbench import Array
 from zsbench.training import validation_i_map
-from zsbench_wrappers.wrapper import Wrapper, trained
+from zsbench_wrappers.wrapper import Wrapper
 
 # In standard deviations of the scores. The smallest come first, and so win a tie.
 _SHIFTS = sorted(np.linspace(-4, 4, 81).tolist(), key=abs)
@@ -26,7 +26,7 @@ def hold_out(task: zsbench.Task) -> tuple[zsbench.Task, Array]:
     count = np.clip(round(len(labels) * np.mean(~task.labels.seen)), 2, len(usable) - 1)
     held = np.random.default_rng(task.seed).permutation(usable)[:count]
     kept = ~np.isin(np.arange(len(labels)), held)
-    rehearsal = replace(
+    inner_task = replace(
         task,
         labels=replace(labels, seen=kept),
         train_targets=task.train_targets[:, kept],
@@ -35,7 +35,7 @@ def hold_out(task: zsbench.Task) -> tuple[zsbench.Task, Array]:
         val_ignored=task.val_ignored[:, kept],
         on_log=None,
     )
-    return rehearsal, kept
+    return inner_task, kept
 
 
 @dataclass
@@ -50,12 +50,13 @@ class Calibrated(Wrapper):
 
     def fit(self, task: zsbench.Task) -> None:
         self.constants = [self.best_shift(task) if self.shift is None else self.shift]
-        self.members = [trained(self.method, task)]
+        self.members = [zsbench.fit_method(self.method, task)]
 
     def best_shift(self, task: zsbench.Task) -> float:
         """The shift with the best validation I-MAP, where held-out labels stand in for unseen."""
-        rehearsal, kept = hold_out(task)
-        scores = np.asarray(trained(self.method, rehearsal).score(task.val, rehearsal.labels))
+        inner_task, kept = hold_out(task)
+        fitted = zsbench.fit_method(self.method, inner_task)
+        scores = np.asarray(fitted.score(task.val, inner_task.labels))
         shifts = [shift * float(scores.std()) for shift in _SHIFTS]
         return max(shifts, key=lambda shift: validation_i_map(task, scores - shift * kept) or 0.0)
 

@@ -8,7 +8,7 @@ from pydantic import PositiveFloat
 
 import zsbench
 from zsbench import Array
-from zsbench_wrappers.wrapper import Wrapper, trained
+from zsbench_wrappers.wrapper import Wrapper
 
 _SAMPLE_ROWS = 4096
 
@@ -31,7 +31,7 @@ class Fusion(Wrapper):
         return self.methods
 
     def fit(self, task: zsbench.Task) -> None:
-        self.members = [trained(method, task) for method in self.methods]
+        self.members = [zsbench.fit_method(method, task) for method in self.methods]
         # Spreads on the test rows would make the fusion transductive.
         rows = task.val if len(task.val) else task.train
         sample = rows.take(slice(None, None, 1 + len(rows) // _SAMPLE_ROWS))

@@ -7,14 +7,6 @@ from typing import Any
 import zsbench
 
 
-def trained(method: zsbench.Method, task: zsbench.Task) -> zsbench.Method:
-    """A copy of a method that has learnt exactly what it would in a run of its own."""
-    zsbench.seed_everything(task.seed)
-    copy = zsbench.fresh(method)
-    copy.fit(task)
-    return copy
-
-
 class Wrapper(zsbench.Method):
     """`fit` sets `members`, the trained copies of the inner methods, and `constants`."""
 

@@ -13,9 +13,10 @@ import jinja2
 from tabulate import tabulate
 
 import zsbench
-from zsbench.reports.comparison import pair
+from zsbench.reports.comparison import paired_test
 from zsbench.reports.rows import Row, summarise
-from zsbench.store.manifest import Manifest, MeasureRecord, Outcome
+from zsbench.store.manifest import Manifest
+from zsbench.store.outcomes import MeasureRecord, Outcome
 
 HERE = Path(__file__).parent
 
@@ -41,14 +42,14 @@ class Evidence:
         return [o for o in self.manifest.outcomes if (o.protocol, o.name) == (protocol, name)]
 
     def row(self, protocol: str, name: str, measure: MeasureRecord) -> Row:
-        return summarise(self.manifest, self.trials(protocol, name), measure)
+        return summarise(self.trials(protocol, name), measure, self.manifest)
 
     def interval(self, one: list[Outcome], other: list[Outcome], measure: MeasureRecord) -> str:
         """The paired difference in points, in bold if its 95% interval leaves out zero."""
-        paired = pair(self.manifest, one, other, measure)
+        paired = paired_test(one, other, measure)
         assert paired, "the two methods share no trial"
-        low, high = paired[1].interval(0.05)
-        points = f"{100 * paired[1].mean:+z.1f}"
+        low, high = paired.interval(0.05)
+        points = f"{100 * paired.mean:+z.1f}"
         points = points if low <= 0 <= high else f"**{points}**"
         return f"{points} ({100 * low:+z.1f}, {100 * high:+z.1f})".replace("-", "−")
 

@@ -206,3 +206,12 @@ def test_a_terminal_gets_a_bar_with_the_time_left():
     os.close(terminal)
     assert "━" in shown
     assert "left" in shown
+
+
+@pytest.mark.parametrize(("given", "expected"), [(None, "2000"), ("7", "7")])
+def test_the_command_shortens_the_spin_of_threads_unless_told(cli, monkeypatch, given, expected):
+    monkeypatch.delenv("GOMP_SPINCOUNT", raising=False)
+    if given:
+        monkeypatch.setenv("GOMP_SPINCOUNT", given)
+    cli("list", "scenarios")
+    assert os.environ["GOMP_SPINCOUNT"] == expected

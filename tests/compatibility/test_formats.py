@@ -12,7 +12,7 @@ import pytest
 
 import samples
 import zsbench
-from zsbench._utils import formats as storage
+from zsbench._utils import formats
 
 
 @pytest.fixture(
@@ -46,7 +46,7 @@ def test_newer_files_are_refused(cli):
     (manifest,) = Path("runs/manifests").iterdir()
     for path in (manifest, Path("splits/split-0.json")):
         path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 99}))
-    storage.write_archive(Path("model.npz"), {"format": "zsbench-model", "version": 99}, {})
+    formats.write_archive(Path("model.npz"), {"format": "zsbench-model", "version": 99}, {})
     for command in (
         ["report", "runs"],
         ["check", "baseline.json"],

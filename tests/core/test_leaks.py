@@ -9,10 +9,10 @@ import pytest
 
 import samples
 import zsbench
-from zsbench.registry import discovery as registry
+from zsbench.registry import discovery
 
 PROTOCOLS = [
-    *(entry.name for entry in registry.entries("protocol")),
+    *(entry.name for entry in discovery.entries("protocol")),
     "ifs:train=labelled",
     "ifs:train=clean",
 ]

@@ -51,7 +51,7 @@ def test_a_methods_own_variants_are_not_its_rivals(results):
 
 def test_the_protocols_that_are_paired_share_test_rows_and_unseen_labels():
     choices = {"dataset": "kitchen:instances=400,steps=1", "method": "prior"}
-    splits = [run.split for run, _ in plan_study(read_study("claims-training-rows", choices)).runs]
+    splits = [run.split for run in plan_study(read_study("claims-training-rows", choices)).runs]
     for everything, clean in zip(splits[:10], splits[10:], strict=True):
         np.testing.assert_array_equal(everything.test, clean.test)
         np.testing.assert_array_equal(everything.seen, clean.seen)

@@ -1,14 +1,18 @@
 """The examples in the manual work."""
 
+import json
 import re
 import shlex
+import sys
+import tomllib
+from collections import Counter
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import samples
 import zsbench
-from zsbench.study.definition import read_study
-from zsbench.study.plan import plan_study
 
 ROOT = Path(__file__).parents[2]
 
@@ -20,29 +24,113 @@ def blocks(page, language):
     return found
 
 
-@pytest.mark.parametrize("page", ["plugins.md", "running.md", "datasets.md"])
-def test_python_examples_run(page):
-    for block in blocks(page, "python"):
+@pytest.fixture(autouse=True)
+def smaller_kitchen(own_folder, small_kitchen):
+    """A file wins over a name, so the manual's commands run on this in place of the whole."""
+    zsbench.save_dataset(small_kitchen, "kitchen")
+
+
+def follow(cli, page):
+    """What each of a page's commands printed."""
+    lines = "".join(blocks(page, "sh")).splitlines()
+    return [cli(*shlex.split(line, comments=True)[1:]).stdout for line in lines]
+
+
+def means(results, scenario, metric):
+    rows = (row for row in results.rows if (row.scenario, row.metric) == (scenario, metric))
+    return {(row.protocol, row.method): row.mean for row in rows}
+
+
+def test_the_example_methods_learn_and_the_other_plugins_take_part():
+    Path("kitchen").unlink()
+    ridge, bilinear, others = blocks("plugins.md", "python")
+    found = {}
+    for block in (ridge, bilinear):
         exec(block, {"__name__": "samples"})
-        if "zsbench.run" in block:
-            assert all(row.mean is not None for row in zsbench.load_results().rows)
-        else:
-            assert len(zsbench.load_dataset("mine.h5")) == 200
+        found |= means(zsbench.load_results(), "unseen", "l-map")
+    prior = found.pop(("lfs", "prior"))
+    assert len(found) == 2
+    assert min(found.values()) > 1.5 * prior
+
+    exec(others, {"__name__": "samples"})
+    results = zsbench.load_results()
+    (row,), truth = results.rows, results.stored_run(results.outcomes[0]).truth
+    assert (row.scenario, row.metric, 0 < row.mean < 1) == ("Cutting", "OneError", True)
+    assert [("apple" in label) for label in truth.labels] == list(~truth.seen)
+
+
+def test_the_python_api_example_gives_five_trials_and_the_stated_value():
+    (block,) = blocks("running.md", "python")
+    exec(block, {})
+    rows = zsbench.load_results().rows
+    assert {(row.method, len(row.values)) for row in rows} == {("eszsl", 5), ("prior", 5)}
+    call, stated = re.search(r"(zsbench\.evaluate.*) # (.*)", block).groups()
+    assert eval(call) == float(stated)
+
+
+def test_the_dataset_examples_write_a_file_that_loads():
+    for block in blocks("datasets.md", "python"):
+        exec(block, {})
+        assert len(zsbench.load_dataset("mine.h5")) == 200
 
 
 @pytest.mark.parametrize("page", ["running.md", "tuning.md"])
-def test_study_examples_plan(page):
+def test_a_study_example_plans_each_of_its_methods_in_each_trial(cli, page):
     for block in blocks(page, "toml"):
         Path("study.toml").write_text(block)
-        assert plan_study(read_study("study.toml", {})).runs
+        study = tomllib.loads(block)
+        runs = json.loads(cli("run", "study.toml", "--dry-run", "--format", "json").stdout)
+        specs = [entry if isinstance(entry, str) else entry["spec"] for entry in study["methods"]]
+        each = study.get("trials", 3) * len(study.get("protocols", ["ifs", "lfs"]))
+        assert Counter(run["method"] for run in runs) == dict.fromkeys(specs, each)
 
 
-@pytest.mark.parametrize(
-    "page", ["ci.md", "methods.md", "reports.md", "protocols.md", "scaling.md"]
-)
-def test_commands_run(cli, page):
-    for line in "".join(blocks(page, "sh")).splitlines():
-        assert cli(*shlex.split(line, comments=True)[1:]).stdout
+def test_the_baseline_holds_the_runs_scores_and_passes(cli):
+    _, checked = follow(cli, "ci.md")
+    saved = json.loads(Path("baseline.json").read_text())["rows"]
+    rows = zsbench.load_results().rows
+    np.testing.assert_allclose(
+        [row["values"] for row in saved], [r.values for r in rows], atol=1e-6
+    )
+    assert f"Passed: {len(rows)} same" in checked
+
+
+def test_the_wrappers_run_and_calibration_keeps_the_unseen_ranking(cli):
+    follow(cli, "methods.md")
+    wrapped = means(zsbench.load_results(), "unseen", "l-map")
+    alone = means(zsbench.run(method="eszsl", trials=1), "unseen", "l-map")
+    assert [method.partition(":")[0] for _, method in wrapped] == ["calibrated", "fusion"] * 2
+    assert wrapped["ifs", "calibrated:method=eszsl"] == pytest.approx(alone["ifs", "eszsl"])
+
+
+def test_the_reports_show_the_runs_scores(cli):
+    table, compared, trade_off, again = follow(cli, "reports.md")
+    unseen = means(zsbench.load_results(), "unseen", "l-map")
+    difference = 100 * (unseen["ifs", "eszsl"] - unseen["ifs", "prior"])
+    assert re.search(r"eszsl - prior +(\S+)", compared)[1] == f"{difference:+.1f}"
+    assert len(re.findall(r"^joint +eszsl( +[\d.]+ ± [\d.]+){4}$", trade_off, re.MULTILINE)) == 2
+    assert again == table
+    assert f">{100 * unseen['ifs', 'eszsl']:.1f} ± " in Path("report.html").read_text("utf-8")
+    assert len(list(Path("plots").glob("*-scores.pdf"))) == 2
+
+
+def test_saved_splits_are_the_ones_that_info_shows_and_run_uses(cli):
+    info, written, _ = follow(cli, "protocols.md")
+    splits = [json.loads(Path(path).read_text()) for path in written.split()]
+    sizes = [len(splits[0][part]) for part in ("train", "val", "test")]
+    assert re.search(r"^0 +(\d+) +(\d+) +(\d+)", info, re.MULTILINE).groups() == tuple(
+        map(str, sizes)
+    )
+    results = zsbench.load_results()
+    tested = [results.stored_run(outcome).ids.tolist() for outcome in results.outcomes]
+    assert (len(splits), tested) == (5, [split["test"] for split in splits])
+
+
+def test_the_dry_run_counts_the_runs_that_the_jobs_then_store(cli):
+    planned, _, usage = follow(cli, "scaling.md")
+    assert "In all, 40 to run and 0 stored" in planned
+    assert [outcome.status for outcome in zsbench.load_results().outcomes] == ["done"] * 40
+    assert re.search(r"Needed by the latest commands +41 ", usage)
 
 
 def test_the_ci_job_is_the_one_that_plugin_new_writes(cli):
@@ -54,3 +142,17 @@ def test_links_lead_somewhere():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("results/*.md")]:
         for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_the_tour_of_a_run_names_files_that_a_run_passes_through():
+    text = (ROOT / "docs/development.md").read_text(encoding="utf-8")
+    tour = re.findall(r"^\d+\. \*\*`(\S+\.py)`", text, re.MULTILINE)
+    entered = set()
+    run = zsbench.run
+    sys.setprofile(lambda frame, event, _: entered.add(frame.f_code.co_filename))
+    try:
+        run(method=samples.Ridge, protocol="ifs", trials=1)
+    finally:
+        sys.setprofile(None)
+    assert 10 <= len(tour) <= 14
+    assert {str(Path(zsbench.__file__).parent / name) for name in tour} <= entered

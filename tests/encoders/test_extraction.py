@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import sys
 import tarfile
 import threading
 from functools import partial
@@ -156,7 +157,7 @@ def test_predictions_for_pictures_and_videos_use_the_backbone_of_training(cli, a
 def test_a_missing_extra_or_backbone_says_what_to_do(album, monkeypatch):
     Path("empty").mkdir()
     assert "as a backbone" in album("--backbone", "empty", status=2)
-    monkeypatch.setattr(kinds, "find_spec", lambda module: None)
+    monkeypatch.setitem(sys.modules, "transformers", None)  # As if it were not installed.
     assert 'pip install ".[extract]"' in album(status=2)
 
 

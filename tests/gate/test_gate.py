@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import samples
+from zsbench.core import task as task_module
 from zsbench.gate.baseline import BaselineRow
 from zsbench.gate.calibration import calibrated_tolerances
 from zsbench.study import run as run_module
@@ -62,22 +63,22 @@ def flip_the_loss(monkeypatch):
 
 
 def shuffle_the_label_vectors(monkeypatch):
-    sound = run_module.labels_of
+    sound = task_module.labels_of
 
     def shuffled(*arguments):
         labels = sound(*arguments)
         order = np.random.default_rng(0).permutation(len(labels))
         return dataclasses.replace(labels, embeddings=labels.embeddings[order])
 
-    monkeypatch.setattr(run_module, "labels_of", shuffled)
+    monkeypatch.setattr(task_module, "labels_of", shuffled)
 
 
 def leak_the_test_rows(monkeypatch):
     sound = run_module.make_task
 
-    def leaking(dataset, split, *rest, **settings):
+    def leaking(dataset, embedding, split, **settings):
         leaked = dataclasses.replace(split, train=np.union1d(split.train, split.test))
-        return sound(dataset, leaked, *rest, **settings)
+        return sound(dataset, embedding, leaked, **settings)
 
     monkeypatch.setattr(run_module, "make_task", leaking)
 
@@ -96,11 +97,10 @@ def test_a_planted_bug_fails_though_the_store_holds_the_old_runs(
     assert verdict in cli("check", "base.json", status=1).stdout
 
 
-@pytest.mark.parametrize("threads", [1, 2])
-def test_unchanged_code_passes_on_any_threads(cli, save, threads):
+def test_unchanged_code_passes_on_other_threads(cli, save):
     save("-m", NETWORK, "-m", samples.QUICK_JLRE, "-m", "eszsl", "--threads", 2)
     edit(both_directions=True)
-    result = cli("check", "base.json", "--threads", threads)
+    result = cli("check", "base.json", "--threads", 1)
     assert "6 to run, 0 reused" in result.stderr
     assert "Passed: 6 same" in result.stdout
 

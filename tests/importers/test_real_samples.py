@@ -132,7 +132,9 @@ def test_corel5k_goes_to_a_table_in_two_commands(cli, raw):
     glove = ["--embeddings", raw / "vectors/glove.6B.300d.subset.txt.gz"]
     dataset = imported(cli, *files, *glove, "--drop-unknown-labels")
     assert (sizes(dataset), dataset.instances.dim) == ((4500, 500, 374 - 28), 499)
-    assert "I-MAP" in cli("run", "-d", "out.h5", "-m", "prior", "-p", "ifs", "--trials", 1).stdout
+    choices = {"protocol": "ifs", "scenario": "known", "metric": "i-map", "trials": 1}
+    prior, guess = zsbench.run(dataset="out.h5", method=["prior", "rgs:repeats=1"], **choices).rows
+    assert prior.mean > 3 * guess.mean
 
 
 @pytest.mark.parametrize(("pattern", "shape"), [("emotions-*", (593, 72)), ("Music", (592, 71))])

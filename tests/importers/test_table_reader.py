@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from own_files import write
 from zsbench import InputError
 from zsbench.importers.readers import files, table
-from zsbench.importers.readers.table import Table, read_names
-from zsbench.reports.records import csv_text
+from zsbench.importers.readers.table import TableFile, read_names
+from zsbench.reports.formats import csv_text
 
 CLEAN = "id,NA,x\n000005,1,0.5\n1E234,0,1234.5\n"
 
 
 def read(text, name="t.csv"):
-    found = Table(write(name, text), "id")
+    found = TableFile(write(name, text), "id")
     key = found.require("id")
     columns = found.numeric_columns(key)
     rows = found.read(numbers=columns, filled=[key])
@@ -77,7 +77,7 @@ def test_what_is_ambiguous_or_wrong_is_named(text, message):
 def test_other_encodings_and_workbooks_are_named():
     Path("t.csv").write_bytes(CLEAN.encode("utf-16"))
     with pytest.raises(InputError, match="save it as UTF-8"):
-        Table(Path("t.csv"), "id")
+        TableFile(Path("t.csv"), "id")
     with pytest.raises(InputError, match="save its sheet as CSV"):
         read(CLEAN, "t.xlsx")
 
@@ -86,7 +86,7 @@ def test_a_gzipped_table_is_read_in_chunks(monkeypatch):
     monkeypatch.setattr(table, "_CHUNK_CELLS", 1)
     text = "id,x\n" + "".join(f"r{n},{n}\n" for n in range(350))
     Path("t.csv.gz").write_bytes(gzip.compress(text.encode()))
-    assert Table(Path("t.csv.gz"), "id").read(numbers=["x"]).numbers.ravel().tolist() == [
+    assert TableFile(Path("t.csv.gz"), "id").read(numbers=["x"]).numbers.ravel().tolist() == [
         *range(350)
     ]
     for row in (99, 100, 101):

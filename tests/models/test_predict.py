@@ -23,8 +23,8 @@ from own_files import (
     write_words,
 )
 from zsbench._utils.formats import write_archive
-from zsbench.registry import discovery as registry
-from zsbench.registry.parameters import defaults, required
+from zsbench.core.parameters import required
+from zsbench.registry import discovery
 
 
 @pytest.fixture
@@ -41,17 +41,20 @@ def predict(cli, install):
     return invoke
 
 
-METHODS = {entry.name: entry.load(zsbench.Method) for entry in registry.entries("method")}
+METHODS = {entry.name: entry.load(zsbench.Method) for entry in discovery.entries("method")}
 
 
 @pytest.mark.parametrize("name", [name for name, cls in METHODS.items() if not required(cls)])
-def test_a_saved_method_scores_as_it_does_in_a_run(name):
-    spec = name + ":epochs=1" * ("epochs" in defaults(METHODS[name]))
-    choices = {"dataset": samples.SMALL, "method": spec, "protocol": "ifs"}
+def test_a_saved_method_scores_as_it_does_in_a_run(name, small_kitchen):
+    choices = {
+        "dataset": small_kitchen,
+        "method": samples.shrunk(METHODS[name]()),
+        "protocol": "ifs",
+    }
     results = zsbench.run(**choices, trials=1, quiet=True)
     stored = results.stored_run(results.outcomes[0])
     zsbench.fit(**choices).save("model")
-    instances = zsbench.load_dataset(samples.SMALL).instances
+    instances = small_kitchen.instances
     scores = zsbench.load_model("model").score(instances.take(np.isin(instances.ids, stored.ids)))
     np.testing.assert_allclose(scores, stored.scores, rtol=1e-5, atol=1e-6)
 

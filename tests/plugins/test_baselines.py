@@ -18,7 +18,7 @@ from zsbench_baselines.dmp import DMP
 from zsbench_baselines.floors import Prior
 from zsbench_baselines.linear import COSTA, DSP, ESZSL, ConSE
 from zsbench_baselines.networks import Fast0Tag, Fast0TagPlus, LatEmM
-from zsbench_jlre.ranker import Shape
+from zsbench_joint import Shape
 
 EXACT = {"fit_intercept": False, "tol": 1e-7, "max_iter": 10**6, "random_state": 0}
 
@@ -211,8 +211,8 @@ def test_a_network_descends_its_literal_loss(p, method, pair_loss):
     torch.manual_seed(0)
     ours = method.build(Shape(1, 7, 5))
     literal = copy.deepcopy(ours)
-    learning = method.learning(ours, p.task, *method.losses())
-    learning.visual_optimiser = torch.optim.SGD(ours.visual.parameters(), 1)
+    learning = method.trainer(ours, p.task, *method.losses())
+    learning.optimiser = torch.optim.SGD(ours.visual.parameters(), 1)
     phases = [(literal.visual, lambda matrix: matrix)]
     if isinstance(method, Fast0TagPlus):
         learning.semantic_optimiser = torch.optim.SGD(ours.semantic.parameters(), 1)

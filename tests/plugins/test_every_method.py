@@ -9,10 +9,10 @@ import pytest
 import samples
 import zsbench
 from zsbench._utils.formats import pack, unpack
+from zsbench.core.method import seed_everything
 from zsbench.devkit.conformance import examine
-from zsbench.registry.choices import Item, choose
+from zsbench.registry.choices import choose
 from zsbench.splits.protocols import InstanceFirst, Supervised
-from zsbench.study.run import seed_everything
 from zsbench.study.tuning.spaces import space_of
 
 VARIANTS = [
@@ -113,5 +113,5 @@ def test_bfloat16_runs(spec):
 
 @pytest.mark.parametrize("name", ["own", "paper"])
 def test_search_spaces_hold_valid_values(spec, name):
-    method = choose("method", Item(spec))
+    method = choose("method", spec)
     assert bool(space_of(method, name)) != method.plugin.floor

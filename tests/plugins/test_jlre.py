@@ -9,8 +9,9 @@ import literal_jlre
 import samples
 import zsbench
 from zsbench_jlre import JLRE, NRC, RLR, WSE, networks
-from zsbench_jlre.pooling import Pooling, relatedness
-from zsbench_jlre.ranker import Shape
+from zsbench_jlre.pooling import Pooling
+from zsbench_joint import Shape
+from zsbench_joint.networks import relatedness
 
 TINY = JLRE(hidden=6, dense=10, semantic_hidden=7, embedding_size=5, epochs=2, windows=3)
 
@@ -43,12 +44,12 @@ def test_an_epoch_equals_the_literal_one(loss, pooling, form, monkeypatch):
     def descents(model):
         return [torch.optim.SGD(part.parameters(), 0.5) for part in (model.visual, model.semantic)]
 
-    learning = method.learning(ours, task, *method.losses())
-    learning.visual_optimiser, learning.semantic_optimiser = descents(ours)
+    trainer = method.trainer(ours, task, *method.losses())
+    trainer.optimiser, trainer.semantic_optimiser = descents(ours)
     torch.manual_seed(1)
-    found = list(learning.epoch().values())
+    found = list(trainer.epoch().values())
     torch.manual_seed(1)
-    expected = literal_jlre.epoch(literal, task, learning.words, method, descents(literal))
+    expected = literal_jlre.epoch(literal, task, trainer.words, method, descents(literal))
     assert found == pytest.approx(expected, rel=1e-5)
     torch.testing.assert_close(ours.state_dict(), literal.state_dict(), atol=1e-5, rtol=1e-4)
     learnt = [
@@ -168,14 +169,15 @@ def test_rlr_never_reads_the_label_vectors(small_kitchen):
 
 
 def test_past_a_size_labels_rank_random_blocks_that_cover_every_instance(monkeypatch):
-    monkeypatch.setattr("zsbench_jlre.algorithm.MOST_RANKED", 30)
+    monkeypatch.setattr("zsbench_joint.trainer.MOST_RANKED", 30)
     task, _, _ = samples.task_of(samples.dataset())
     blocks = []
 
     def loss(scores, positive, ignored):
-        blocks.append(positive)
+        if scores.shape[1] != task.labels.seen.sum():  # The labels rank, and not the instances.
+            blocks.append(positive)
         return scores.sum(dim=1)
 
-    TINY.learning(TINY.build(Shape(1, 7, 5)), task, loss).semantic_phase()
+    TINY.trainer(TINY.build(Shape(1, 7, 5)), task, loss).epoch()
     assert [block.shape for block in blocks] == [(9, 26), (9, 26), (9, 25)]
     assert sum(block.sum() for block in blocks) == task.train_targets.sum()

@@ -12,7 +12,6 @@ from zsbench.testing import check_method
 from zsbench_baselines.linear import ESZSL
 from zsbench_wrappers import Calibrated, Fusion
 from zsbench_wrappers.calibrated import hold_out
-from zsbench_wrappers.wrapper import trained
 
 NETWORK = "fast0tag:hidden=8,dense=8,epochs=2"
 
@@ -45,35 +44,37 @@ def test_calibration_changes_only_instance_wise_gzsl_metrics():
 
 def test_the_chosen_shift_undoes_a_planted_bias():
     task, _, _ = samples.task_of(samples.dataset(count=600, width=24))
-    fair, biased = (trained(Calibrated(FavoursSeen(bias=b)), task).constants[0] for b in (0, 3))
+    fair, biased = (
+        zsbench.fit_method(Calibrated(FavoursSeen(bias=b)), task).constants[0] for b in (0, 3)
+    )
     assert biased - fair == pytest.approx(3, abs=0.5)
 
 
-def test_the_rehearsal_hides_the_held_out_labels():
+def test_the_inner_task_hides_the_held_out_labels():
     task, _, _ = samples.task_of(samples.dataset())
-    rehearsal, kept = hold_out(task)
-    assert rehearsal.labels.names == task.labels.take(task.labels.seen).names
-    assert np.sum(~rehearsal.labels.seen) >= 2
-    np.testing.assert_array_equal(rehearsal.train_targets, task.train_targets[:, kept])
-    np.testing.assert_array_equal(rehearsal.val_targets, task.val_targets[:, kept])
+    inner_task, kept = hold_out(task)
+    assert inner_task.labels.names == task.labels.take(task.labels.seen).names
+    assert np.sum(~inner_task.labels.seen) >= 2
+    np.testing.assert_array_equal(inner_task.train_targets, task.train_targets[:, kept])
+    np.testing.assert_array_equal(inner_task.val_targets, task.val_targets[:, kept])
 
 
 def test_without_validation_positives_only_a_given_shift_works():
     task, _, _ = samples.task_of(samples.dataset())
     task = replace(task, val_targets=np.zeros_like(task.val_targets))
     with pytest.raises(zsbench.Unsupported, match="shift="):
-        trained(Calibrated(ESZSL()), task)
-    assert trained(Calibrated(ESZSL(), shift=0.2), task).constants == [0.2]
+        zsbench.fit_method(Calibrated(ESZSL()), task)
+    assert zsbench.fit_method(Calibrated(ESZSL(), shift=0.2), task).constants == [0.2]
 
 
 def test_fusion_is_the_weighted_mean_of_what_its_members_score_alone():
     task, test, _ = samples.task_of(samples.dataset())
     fusion = samples.method_named(f'fusion:methods=[eszsl,"{NETWORK}"],weights=[1,3]')
-    alone = [trained(samples.method_named(spec), task) for spec in ("eszsl", NETWORK)]
+    alone = [zsbench.fit_method(samples.method_named(spec), task) for spec in ("eszsl", NETWORK)]
     first, second = (
         m.score(test, task.labels) / m.score(task.val, task.labels).std() for m in alone
     )
-    found = trained(fusion, task).score(test, task.labels)
+    found = zsbench.fit_method(fusion, task).score(test, task.labels)
     np.testing.assert_allclose(found, (first + 3 * second) / 4, atol=1e-5)
 
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from zsbench import InputError
-from zsbench.registry.choices import Item, choose, choose_all
+from zsbench.registry.choices import Request, choose, choose_all
 from zsbench.registry.parameters import build
 from zsbench.registry.specs import format_spec, parse_spec, parse_value
 from zsbench.splits.protocols import InstanceFirst
@@ -88,11 +88,11 @@ def test_a_formatted_spec_reads_back(parameters):
 
 
 def test_specs_are_compared_in_canonical_form():
-    chosen = choose_all("metric", map(Item, ["f1", "f1:k=5", "f1:k=3", "recall"]), [])
+    chosen = choose_all("metric", map(Request, ["f1", "f1:k=5", "f1:k=3", "recall"]), [])
     assert [choice.spec for choice in chosen] == ["f1", "f1:k=3", "recall"]
 
 
 def test_an_object_appears_as_its_spec_and_is_checked():
-    assert choose("protocol", Item(InstanceFirst(unseen=4))).spec == "ifs:unseen=4"
+    assert choose("protocol", Request(InstanceFirst(unseen=4))).spec == "ifs:unseen=4"
     with pytest.raises(InputError, match="train=dirty"):
-        choose("protocol", Item(InstanceFirst(train="dirty")))
+        choose("protocol", Request(InstanceFirst(train="dirty")))

@@ -12,7 +12,7 @@ import zsbench
 from samples import Ridge
 from zsbench.reports.statistics import PairedTest, holm, split_overlap
 from zsbench.reports.trade_off import shift_curve
-from zsbench.study.measures import Truth
+from zsbench.store.runs import Truth
 
 
 def test_without_overlap_it_is_the_paired_t_test():

@@ -8,13 +8,13 @@ import pytest
 import samples
 import zsbench
 from zsbench.core.split import draw_split
-from zsbench.registry.choices import Item, choose
+from zsbench.registry.choices import choose
 
 PROTOCOLS = ["ifs", "ifs:train=labelled", "ifs:train=clean", "lfs", "supervised"]
 
 
 def split(spec, data, seed=0, trial=0):
-    return draw_split(choose("protocol", Item(spec)).plugin, spec, data, zsbench.Draw(seed, trial))
+    return draw_split(choose("protocol", spec).plugin, spec, data, zsbench.Draw(seed, trial))
 
 
 def unseen(drawn, data):

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -13,8 +14,8 @@ import pytest
 import samples
 import zsbench
 from samples import Ridge, trained
-from zsbench._utils import formats as storage
-from zsbench.store import keys as identity
+from zsbench._utils import formats
+from zsbench._utils.files import atomic_path
 from zsbench.study.datasets import release_dataset
 from zsbench.study.definition import read_study
 from zsbench.study.plan import plan_study
@@ -127,13 +128,27 @@ def test_old_code_in_memory_is_not_stored_as_the_new(install, caplog):
     assert samples.values(run(method="mine")) != samples.values(stale)
 
 
-def test_an_edit_to_the_training_helpers_trains_again(tmp_path, monkeypatch):
-    helper = tmp_path / "losses.py"
-    monkeypatch.setattr(identity, "_TRAINING_CODE", (*identity._TRAINING_CODE, str(helper)))
-    monkeypatch.setattr(identity, "harness_digest", identity.harness_digest.__wrapped__)
-    for text, expected in [("one", 1), ("one", 0), ("other", 1)]:
-        helper.write_text(text)
-        assert trained(run()) == expected
+def test_an_edit_to_the_harness_trains_again_only_if_it_could_change_a_score():
+    """A copy of zsbench in the working folder is the one that `python -m` imports."""
+    shutil.copytree(Path(zsbench.__file__).parent, "zsbench")
+    samples.write_plain("data.h5", samples.entries())
+    choices = {"dataset": "data.h5", "method": "prior", "protocol": "ifs", "trials": 1}
+    zsbench.run(**choices)
+
+    def reused_after_editing(*names):
+        originals = {path: path.read_text() for path in (Path("zsbench", name) for name in names)}
+        for path, text in originals.items():
+            path.write_text(f"{text}# An edit.\n")
+        options = [f"--{name}={value}" for name, value in choices.items()]
+        command = [sys.executable, "-m", "zsbench", "run", *options, "--dry-run", "--format=json"]
+        (planned,) = json.loads(subprocess.check_output(command))
+        for path, text in originals.items():
+            path.write_text(text)
+        return planned["stored"]
+
+    assert reused_after_editing("reports/rows.py", "cli/run.py", "importers/assembly.py")
+    for name in ("training/losses.py", "core/instances.py", "metrics/ranks.py", "study/run.py"):
+        assert not reused_after_editing(name), name
 
 
 @dataclass
@@ -228,7 +243,7 @@ def test_a_damaged_run_is_named_and_run_again(damage, caplog):
 def test_a_run_from_a_newer_zsbench_is_refused_and_kept():
     first = run()
     path = first.store.path(first.outcomes[0].key)
-    storage.write_archive(path, {"format": "zsbench-run", "version": 99}, {})
+    formats.write_archive(path, {"format": "zsbench-run", "version": 99}, {})
     before = path.read_bytes()
     with pytest.raises(zsbench.InputError, match="upgrade zsbench"):
         run()
@@ -237,7 +252,7 @@ def test_a_run_from_a_newer_zsbench_is_refused_and_kept():
 
 def test_an_interrupted_write_leaves_the_old_file():
     def interrupted():
-        with storage.atomic_path(Path("file")) as temporary:
+        with atomic_path(Path("file")) as temporary:
             temporary.write_text("half")
             raise KeyboardInterrupt
 
@@ -256,7 +271,7 @@ def test_report_reads_the_latest_manifest_or_a_named_one():
 
 def test_a_pickled_run_depends_on_nothing_else():
     plan = plan_study(read_study(None, {"dataset": samples.SMALL, "method": "prior", "trials": 1}))
-    planned = plan.runs[0][0]
+    planned = plan.runs[0]
     expected = execute(planned, plan.measures, print).info.values
     copy = pickle.loads(pickle.dumps((planned, plan.measures)))
     release_dataset()
@@ -272,3 +287,57 @@ def test_torch_is_seeded_for_a_method_that_imports_it_late(install):
     printed = subprocess.check_output([*command, "--format", "json", "--trials", "1"])
     here = run(dataset="data.h5", method="mine", force=True)
     assert json.loads(printed) == json.loads(here.table("json"))
+
+
+PLUGINS = """
+import numpy as np
+import zsbench
+
+open("imported", "w").close()
+
+class Guess(zsbench.Method):
+    repeats = 2
+    def fit(self, task): pass
+    def score(self, instances, labels): return np.random.random((len(instances), len(labels)))
+
+class Early(zsbench.Scenario):
+    def columns(self, names, seen): return np.arange(len(names)) < 8
+
+class Constant(zsbench.Metric):
+    def compute(self, scores, targets): return 0.25
+"""
+
+
+def test_a_stored_study_is_read_without_its_plugins_or_its_data(cli):
+    Path("mine.py").write_text(PLUGINS)
+    samples.write_plain("data.h5", samples.entries())
+    measures = {"scenario": ["unseen", "mine.py:Early"], "metric": ["l-map", "mine.py:Constant"]}
+    made = samples.values(run(dataset="data.h5", method=["mine.py:Guess", "prior"], **measures))
+    for name in ("data.h5", "imported"):
+        Path(name).unlink()
+    Path("mine.py").write_text(PLUGINS + "# An edit, after which a spec would import it again.")
+
+    def reported(*options):
+        return samples.values(cli("report", *options, "--format", "json").stdout)
+
+    assert reported() == made
+    for option, word in [("--metric", "l-map"), ("--scenario", "unseen")]:
+        assert reported(option, word) == {key: v for key, v in made.items() if word in key}
+    assert "mine.py:Guess - prior" in cli("compare").stdout
+    assert not Path("imported").exists()
+
+
+def test_report_computes_again_a_metric_of_your_own_that_you_name():
+    Path("mine.py").write_text(PLUGINS)
+    run(metric="mine.py:Constant")
+    Path("mine.py").write_text(PLUGINS.replace("0.25", "0.75"))
+    assert zsbench.load_results().rows[0].mean == 0.25
+    assert zsbench.load_results(metric="mine.py:Constant").rows[0].mean == 0.75
+
+
+def test_an_outcome_cannot_be_changed():
+    (outcome,) = run().outcomes
+    value = next(iter(outcome.values.values()))
+    for record, field in [(outcome, "status"), (outcome.split, "test"), (value, "value")]:
+        with pytest.raises(ValueError, match="frozen"):
+            setattr(record, field, None)

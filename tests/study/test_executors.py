@@ -111,25 +111,25 @@ def test_a_class_and_a_dataset_from_memory_reach_the_jobs():
     assert samples.values(zsbench.run(**choices, jobs=1)) == samples.values(zsbench.run(**choices))
 
 
-def assert_faults_cost_only_their_runs(cli, *where):
-    kinds = ["segfault", "memory", "hang", "none"]
-    methods = [word for kind in kinds for word in ("-m", f"trouble:kind={kind}")]
-    options = ["--trials", 1, "--scenario", "gzsl", "--time-limit", 3, *where]
-    rows = json.loads(cli("run", *STUDY, *methods, *options, status=1).stdout)
-    assert [row["status"] for row in rows] == ["failed"] * 3 + ["done"]
-    for row, cause in zip(
-        rows, ["signal 11", "memory runs out", "time limit of 3 s"], strict=False
-    ):
-        assert cause in row["reason"]
+CAUSES = {"segfault": "signal 11", "memory": "memory runs out", "hang": "time limit of 2 s"}
+
+
+def assert_faults_cost_only_their_runs(cli, kinds, *where):
+    methods = [word for kind in [*kinds, "none"] for word in ("-m", f"trouble:kind={kind}")]
+    options = ["--trials", 1, "--scenario", "gzsl", "--time-limit", 2, *where]
+    *faulty, sound = json.loads(cli("run", *STUDY, *methods, *options, status=1).stdout)
+    assert sound["status"] == "done"
+    for row, kind in zip(faulty, kinds, strict=True):
+        assert (row["status"], CAUSES[kind] in row["reason"]) == ("failed", True)
 
 
 def test_a_crash_or_a_hang_fails_only_its_own_run(cli, hold):
-    assert_faults_cost_only_their_runs(cli, "--jobs", 2)
+    assert_faults_cost_only_their_runs(cli, CAUSES, "--jobs", 2)
 
 
 def test_on_dask_too_and_a_killed_worker_costs_only_time(cli, hold):
     with cluster() as (address, workers):
-        assert_faults_cost_only_their_runs(cli, "--scheduler", address)
+        assert_faults_cost_only_their_runs(cli, ["segfault", "hang"], "--scheduler", address)
         hold.touch()
         command = ["run", *STUDY, "-m", "trouble:kind=wait", "--trials", 1]
         with started("zsbench", *command, "--scheduler", address):

@@ -39,7 +39,8 @@ def test_a_study_runs_shrunk(name):
     results = zsbench.run(name, datasets=datasets, methods=methods, trials=1, **budget)
     assert len(results.outcomes) == len(datasets) * len(study.protocols) * len(methods)
     assert all(row.mean is not None for row in results.rows)
-    assert all(item.name in results.table() for item in study.methods)
+    table = results.table("markdown")
+    assert all(f"| {item.name}" in table for item in study.methods)
 
 
 @pytest.mark.parametrize("name", built_in_studies())

@@ -1,5 +1,8 @@
 """The helpers that methods share."""
 
+import dataclasses
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 import torch
@@ -80,3 +83,44 @@ def test_the_scaler_reads_valid_steps_alone_and_survives_constants():
     np.testing.assert_allclose(scaled.mean(axis=0), 0, atol=1e-5)
     np.testing.assert_allclose(scaled.std(axis=0), [0, 1, 1, 1, 1, 1, 1], atol=1e-5)
     assert abs(scaler(np.ones(7))[0]) < 10
+
+
+@dataclass
+class Bilinear(training.NetworkMethod):
+    def fit(self, task):
+        words = training.as_tensor(task.labels.embeddings[task.labels.seen])
+        self.layer = training.Linear(task.train.dim, words.shape[1])
+
+        def loss(x, lengths, positive, ignored):
+            scores = self.layer(x[:, 0]) @ words.T
+            return training.mean_pair_loss(scores, positive, ignored, "ranknet").mean()
+
+        training.Trainer(self, self.layer, task, loss).train(model=7)
+
+    @torch.no_grad()
+    def score(self, instances, labels):
+        return self.layer(training.as_tensor(instances.pooled)).numpy() @ labels.embeddings.T
+
+
+def test_the_trainer_lowers_the_loss_stops_early_and_keeps_the_best_epoch():
+    curve = []
+    task, _, _ = samples.task_of(samples.dataset(), on_log=curve.append)
+    method = zsbench.fit_method(Bilinear(lr=0.05, epochs=200, patience=3), task)
+    values = [point["val_i_map"] for point in curve]
+    assert list(curve[0]) == ["model", "epoch", "loss", "val_i_map"]
+    assert curve[-1]["loss"] < curve[0]["loss"] / 2
+    assert len(values) == np.argmax(values) + 1 + 3
+    scores = method.score(task.val, task.labels.take(task.labels.seen))
+    assert zsbench.evaluate(scores, task.val_targets, "i-map") == pytest.approx(max(values))
+
+
+def test_fit_method_seeds_a_copy_and_leaves_the_original_unfitted():
+    task, test, _ = samples.task_of(samples.dataset())
+    original = Bilinear(epochs=1)
+    first, again, reseeded = (
+        zsbench.fit_method(original, dataclasses.replace(task, seed=seed)).score(test, task.labels)
+        for seed in (1, 1, 2)
+    )
+    assert np.array_equal(first, again)
+    assert not np.allclose(first, reseeded)
+    assert not hasattr(original, "layer")

@@ -1,9 +1,6 @@
-"""Versioned files that are written whole or not at all, and read without running code."""
+"""JSON files and archives of arrays that state their version, and load without running code."""
 
 import json
-import os
-import tempfile
-import uuid
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -13,43 +10,17 @@ from typing import Any, TypeVar
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from zsbench.core.arrays import Array
-from zsbench.core.errors import InputError
+from zsbench._utils.errors import InputError, first_problem
+from zsbench._utils.files import atomic_path, write_text
 
-T = TypeVar("T")
 M = TypeVar("M", bound=BaseModel)
+T = TypeVar("T")
 
 _STORABLE: dict[str, type] = {}
 
 
 class NewerFormat(InputError):
     """A file that only a later zsbench can read. It must not be overwritten."""
-
-
-@contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
-    """A temporary path that replaces `path` once the block has filled it without an error."""
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield temporary
-            with temporary.open("rb+") as file:
-                os.fsync(file.fileno())
-            temporary.replace(path)
-        finally:
-            temporary.unlink(missing_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
-
-
-def require_writable(folder: Path) -> None:
-    """Make a folder, and find out now whether results could be kept in it."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise InputError(f"cannot keep results in {folder}: {error.strerror}") from None
 
 
 def check_format(path: Path, header: Any, name: str, version: int) -> None:
@@ -68,8 +39,7 @@ def check_format(path: Path, header: Any, name: str, version: int) -> None:
 
 
 def write_json(path: Path, record: BaseModel) -> None:
-    with atomic_path(path) as temporary:
-        temporary.write_text(record.model_dump_json(indent=1) + "\n", encoding="utf-8")
+    write_text(path, record.model_dump_json(indent=1) + "\n")
 
 
 def read_json(path: Path, model: type[M]) -> M:
@@ -86,10 +56,25 @@ def read_json(path: Path, model: type[M]) -> M:
         raise InputError(f"{path}: {first_problem(error)}") from None
 
 
-def first_problem(error: ValidationError) -> str:
-    problem = error.errors()[0]
-    place = ".".join(map(str, problem["loc"]))
-    return f"{place}: {problem['msg'].removeprefix('Value error, ')}".removeprefix(": ")
+def write_archive(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    """Write an .npz file whose member `header` holds JSON."""
+    encoded = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        np.savez(file, header=encoded, **arrays)
+
+
+@contextmanager
+def open_archive(path: Path, name: str, version: int) -> Iterator[tuple[Any, Mapping[str, Any]]]:
+    """The header of an archive, and its arrays, which are read and verified on demand."""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            header = json.loads(archive["header"].tobytes())
+            check_format(path, header, name, version)
+            yield header, archive
+    except InputError:
+        raise
+    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is damaged or is not a {name} file ({error})") from None
 
 
 def storable(cls: type[T]) -> type[T]:
@@ -98,7 +83,7 @@ def storable(cls: type[T]) -> type[T]:
     return cls
 
 
-def pack(value: Any, arrays: dict[str, Array]) -> Any:
+def pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     """A JSON tree for a nested value, whose arrays are moved to `arrays`."""
     if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
         name = f"array{len(arrays)}"
@@ -115,7 +100,7 @@ def pack(value: Any, arrays: dict[str, Array]) -> Any:
     raise TypeError(f"a {type(value).__name__} cannot be stored as arrays and JSON")
 
 
-def unpack(tree: Any, arrays: Mapping[str, Array]) -> Any:
+def unpack(tree: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     """The value that `pack` was given."""
     match tree:
         case {"array": name}:
@@ -131,24 +116,3 @@ def unpack(tree: Any, arrays: Mapping[str, Array]) -> Any:
         case {"object": [name, fields]}:
             return _STORABLE[name](**unpack(fields, arrays))
     return tree
-
-
-def write_archive(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
-    """Write an .npz file whose member `header` holds JSON."""
-    encoded = np.frombuffer(json.dumps(header).encode(), np.uint8)
-    with atomic_path(path) as temporary, temporary.open("wb") as file:
-        np.savez(file, header=encoded, **arrays)
-
-
-@contextmanager
-def open_archive(path: Path, name: str, version: int) -> Iterator[tuple[Any, Mapping[str, Array]]]:
-    """The header of an archive, and its arrays, which are read and verified on demand."""
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            header = json.loads(archive["header"].tobytes())
-            check_format(path, header, name, version)
-            yield header, archive
-    except InputError:
-        raise
-    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
-        raise InputError(f"{path} is damaged or is not a {name} file ({error})") from None

@@ -2,11 +2,12 @@
 
 import hashlib
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from zsbench._utils.files import files_under
 
 
 def digest(*values: Any) -> str:
@@ -23,17 +24,10 @@ def derive_seed(*axes: str | int) -> int:
 def file_digest(path: Path) -> str:
     """A digest of a file's bytes, or of the names and bytes of the visible files in a folder."""
     if path.is_dir():
-        return digest({f.relative_to(path).as_posix(): file_digest(f) for f in visible_files(path)})
+        files = filter(Path.is_file, files_under(path))
+        return digest({file.relative_to(path).as_posix(): file_digest(file) for file in files})
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def visible_files(folder: Path) -> list[Path]:
-    files: list[Path] = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith((".", "__pycache__"))]
-        files += (Path(parent, name) for name in names if not name.startswith("."))
-    return sorted(file for file in files if file.is_file())
 
 
 def _array_identity(value: Any) -> Any:

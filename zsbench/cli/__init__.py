@@ -1,22 +1,23 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
 import logging
+import os
 from typing import Any
 
 import click
 
 from zsbench import __version__
+from zsbench._utils.errors import InputError, PluginError
 from zsbench._utils.escaping import printable
-from zsbench.cli.check import check
+from zsbench._utils.openmp import SHORT_SPIN
 from zsbench.cli.data import data
-from zsbench.cli.evaluate import evaluate
 from zsbench.cli.listing import list_plugins
 from zsbench.cli.models import fit, predict
 from zsbench.cli.plugins import plugin
-from zsbench.cli.reports import compare, report
-from zsbench.cli.run import run
-from zsbench.cli.store import store
-from zsbench.core.errors import InputError, PluginError
+from zsbench.cli.reports import compare, evaluate, report, store
+from zsbench.cli.run import check, run
+
+COMMANDS = [run, report, compare, check, list_plugins, data, evaluate, fit, predict, plugin, store]
 
 
 class StderrHandler(logging.Handler):
@@ -32,6 +33,7 @@ class Main(click.Group):
     """Turns errors into one message and an exit status."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        os.environ.setdefault(*SHORT_SPIN)
         logger, handler = logging.getLogger("zsbench"), StderrHandler()
         logger.addHandler(handler)
         try:
@@ -40,10 +42,8 @@ class Main(click.Group):
             complain("Error", str(error))
             ctx.exit(2 if isinstance(error, InputError) else 1)
         except KeyboardInterrupt:
-            complain(
-                "Interrupted",
-                "finished runs and extracted features are kept, and the same command resumes",
-            )
+            kept = "finished runs and extracted features are kept, and the same command resumes"
+            complain("Interrupted", kept)
             ctx.exit(130)
         finally:
             logger.removeHandler(handler)
@@ -51,19 +51,7 @@ class Main(click.Group):
 
 @click.group(
     cls=Main,
-    commands=[
-        run,
-        report,
-        compare,
-        check,
-        list_plugins,
-        data,
-        evaluate,
-        fit,
-        predict,
-        plugin,
-        store,
-    ],
+    commands=COMMANDS,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__)

@@ -1,13 +1,17 @@
 """`zsbench data`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from zsbench._utils.errors import InputError
 from zsbench.cli import options
 from zsbench.cli.imports import get, import_dataset
-from zsbench.core.errors import InputError
+from zsbench.cli.options import FOLDER
+
+if TYPE_CHECKING:
+    from zsbench.study.definition import Study
 
 dataset_argument = click.argument("dataset", required=False)
 dataset_option = click.option(
@@ -23,18 +27,15 @@ def data() -> None:
 @data.command()
 @dataset_argument
 @dataset_option
-@click.option("-p", "--protocol", multiple=True, metavar="SPEC", help="Show its splits. Repeats.")
+@options.specs("-p", "--protocol", help="Show its splits. Repeats.")
 @options.trials
 @options.seed
 @options.dev
 def info(dataset: str | None, flagged: str | None, **choices: Any) -> None:
     """Describe a dataset (by default, kitchen), and what protocols make of it."""
-    from zsbench.reports import terminal
-    from zsbench.study.definition import read_study
     from zsbench.study.preview import describe
 
-    study = read_study(None, options.given(choices | {"dataset": _one(dataset, flagged)}))
-    click.echo(terminal.render(describe(study), **options.screen()), nl=False)
+    options.emit("table", lambda: describe(_study(dataset, flagged, choices)), list)
 
 
 @data.command()
@@ -44,28 +45,19 @@ def info(dataset: str | None, flagged: str | None, **choices: Any) -> None:
 @options.trials
 @options.seed
 @options.dev
-@click.option("--out", required=True, type=click.Path(file_okay=False, path_type=Path))
+@click.option("--out", required=True, type=FOLDER)
 @click.option("--force", is_flag=True, help="Replace other splits that the folder holds.")
 def split(dataset: str | None, flagged: str | None, out: Path, force: bool, **choices: Any) -> None:
     """Write each trial's split to a JSON file. `zsbench run -p FOLDER` runs them again."""
-    from zsbench.registry.choices import choose
-    from zsbench.splits.file import record_of, write_splits
-    from zsbench.study.datasets import load_source
-    from zsbench.study.definition import read_study
-    from zsbench.study.plan import trial_splits
+    from zsbench.study.preview import save_splits
 
-    study = read_study(None, options.given(choices | {"dataset": _one(dataset, flagged)}))
-    protocol = choose("protocol", study.protocols[0])
-    loaded = load_source(choose("dataset", study.datasets[0]), study.dev)
-    records = [
-        record_of(drawn, loaded, draw, protocol.spec, study.dev)
-        for draw, drawn in trial_splits(study, protocol, loaded)
-    ]
-    for path in write_splits(records, out, force):
+    for path in save_splits(_study(dataset, flagged, choices), out, force):
         click.echo(path)
 
 
-def _one(dataset: str | None, flagged: str | None) -> str | None:
+def _study(dataset: str | None, flagged: str | None, choices: dict[str, Any]) -> "Study":
+    from zsbench.study.definition import read_study
+
     if dataset and flagged:
         raise InputError(f"give one dataset, not both {dataset} and {flagged}")
-    return dataset or flagged
+    return read_study(None, options.given(choices | {"dataset": dataset or flagged}))

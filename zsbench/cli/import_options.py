@@ -1,34 +1,12 @@
 """The options that imports and `predict` share."""
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any
-
 import click
 
-from zsbench.core.errors import InputError
+from zsbench.cli import options
+from zsbench.cli.options import EXISTING, FILE, NEW_FILE, together
 from zsbench.encoders.kinds import DEFAULT_BACKBONE, DEFAULT_ENCODER
 
-Decorator = Callable[[Any], Any]
-
-EXISTING = click.Path(exists=True, path_type=Path)
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 RATE = click.FloatRange(0, 1000, min_open=True)
-
-
-def check_output(out: Path, *inputs: Path) -> None:
-    if out.resolve() in {path.resolve() for path in inputs}:
-        raise InputError(f"{out} is one of the inputs, which would be lost")
-
-
-def together(*decorators: Decorator) -> Decorator:
-    def decorate(command: Any) -> Any:
-        for decorator in reversed(decorators):
-            command = decorator(command)
-        return command
-
-    return decorate
 
 
 output = together(
@@ -71,9 +49,8 @@ features = together(
         help="A .npy, .npz, .mat, HDF5 or CSV file, or a folder with a file for each id: "
         "features, a picture or a video.",
     ),
-    click.option(
+    options.count(
         "--segments",
-        type=click.IntRange(1),
         metavar="T",
         help="Average sequences into at most T steps.  [default: 20; a 3-D array keeps its own]",
     ),

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import click
 
+from zsbench._utils.errors import InputError, PluginError
 from zsbench._utils.escaping import printable
-from zsbench.core.errors import InputError, PluginError
 
 KINDS = ["methods", "datasets", "protocols", "scenarios", "metrics", "studies"]
 
@@ -44,12 +44,12 @@ def _wrapped(name: str, text: str, width: int) -> str:
 
 
 def _plugins(kind: str) -> Iterator[Listed]:
-    from zsbench.registry import discovery as registry
+    from zsbench.core.parameters import defaults
+    from zsbench.registry import discovery
     from zsbench.registry.choices import BASES
-    from zsbench.registry.parameters import defaults
     from zsbench.registry.specs import format_value
 
-    for entry in registry.entries(kind):
+    for entry in discovery.entries(kind):
         origin = f"[{entry.distribution} {entry.version}]"
         try:
             cls = entry.load(BASES[kind])

@@ -1,23 +1,16 @@
 """`zsbench fit` and `zsbench predict`."""
 
-import sys
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import zsbench
 from zsbench._utils.escaping import printable
+from zsbench._utils.files import check_output
 from zsbench.cli import import_options as shared
 from zsbench.cli import options
-from zsbench.cli.import_options import EXISTING, FILE, NEW_FILE
-from zsbench.core.errors import InputError
-
-if TYPE_CHECKING:
-    from zsbench.core.arrays import Array
-    from zsbench.core.task import Labels
-    from zsbench.reports.result_tables import Table
+from zsbench.cli.options import EXISTING, FILE, NEW_FILE
 
 
 @click.command()
@@ -34,9 +27,10 @@ if TYPE_CHECKING:
 @options.threads
 def fit(dataset: str, method: str, out: Path, **choices: Any) -> None:
     """Train one method, and save it for `zsbench predict`."""
-    shared.check_output(out, Path(dataset))
-    shown = _show_progress if sys.stderr.isatty() else None
-    model = zsbench.fit(method, dataset, on_log=shown, **options.given(choices))
+    from zsbench.study.progress import print_logged
+
+    check_output(out, Path(dataset))
+    model = zsbench.fit(method, dataset, on_log=print_logged, **options.given(choices))
     model.save(out)
     seen = model.labels.seen.sum()
     click.echo(printable(f"Wrote {out}: {method}, trained on {seen:,} labels of {dataset}."))
@@ -46,7 +40,7 @@ def fit(dataset: str, method: str, out: Path, **choices: Any) -> None:
 @click.argument("model_file", metavar="MODEL", type=FILE)
 @click.argument("inputs", nargs=-1, type=EXISTING, metavar="[INPUT]...")
 @click.option("--features", multiple=True, type=EXISTING, help="The same as INPUT.")
-@click.option("-k", "--top", "--top-k", type=click.IntRange(1), default=5, show_default=True)
+@options.count("-k", "--top", "--top-k", default=5, show_default=True)
 @click.option("--label", multiple=True, metavar="NAME", help="A label to choose from. Repeats.")
 @click.option("--labels", type=FILE, help="Labels to choose from, one on a line.")
 @click.option("--with-known", is_flag=True, help="Choose from the model's own labels too.")
@@ -64,73 +58,7 @@ def predict(model_file: Path, inputs: tuple[Path, ...], **given: Any) -> None:
     An INPUT is anything that `data import` takes as --features, or a picture or a video. Labels
     may be names that the model has never met.
     """
-    import numpy as np
+    from zsbench.models.prediction import predict_files
 
-    from zsbench._utils.formats import atomic_path
-    from zsbench.importers.aliases import Aliases
-    from zsbench.importers.features import FeatureOptions
-    from zsbench.importers.readers.table import read_names
-    from zsbench.models.inputs import candidate_labels, read_instances
-    from zsbench.reports.records import csv_text
-
-    paths = list(dict.fromkeys(inputs + given["features"]))
-    if not paths:
-        raise InputError("give features, pictures or videos to predict labels for")
-    if given["scores"]:
-        shared.check_output(given["scores"], model_file, *paths)
-    model = zsbench.load_model(model_file)
-    names = [*given["label"], *(read_names(given["labels"], "label") if given["labels"] else [])]
-    aliases = Aliases.read(given["aliases"], given["alias"])
-    labels, columns = candidate_labels(model, names, given["embeddings"], aliases)
-    if given["with_known"] or not names:
-        columns = list(range(len(labels)))
-    row_ids = read_names(given["ids"], "id") if given["ids"] else None
-    reading = FeatureOptions.among(given)
-    with read_instances(paths, model.training, reading, row_ids, given["one_each"]) as instances:
-        scores = model.score(instances, labels)[:, columns]
-    ids, chosen = instances.ids.tolist(), labels.take(np.array(columns))
-    if given["scores"]:
-        rows = ([name, *row] for name, row in zip(ids, scores.tolist(), strict=True))
-        with atomic_path(given["scores"]) as temporary:
-            temporary.write_text(csv_text(["id", *chosen.names], rows), encoding="utf-8")
-    ranked = _top(ids, scores, chosen, given["top"])
-    options.emit(given["output_format"], lambda: [_table(ranked, model_file)], lambda: ranked)
-
-
-def _top(ids: Sequence[str], scores: "Array", labels: "Labels", k: int) -> list[dict[str, Any]]:
-    """Tied labels go by name, so that their order in a file changes nothing."""
-    import numpy as np
-
-    by_name = np.argsort(labels.names)
-    best = by_name[np.argsort(-scores[:, by_name], axis=1, kind="stable")[:, :k]]
-    return [
-        {
-            "id": name,
-            "rank": rank,
-            "label": labels.names[column],
-            "score": float(scores[row, column]),
-            "seen": bool(labels.seen[column]),
-        }
-        for row, name in enumerate(ids)
-        for rank, column in enumerate(best[row], 1)
-    ]
-
-
-def _table(ranked: list[dict[str, Any]], model_file: Path) -> "Table":
-    from zsbench.reports.result_tables import Cell, Table
-
-    lines = [
-        [
-            Cell(record["id"] if record["rank"] == 1 else ""),
-            Cell(record["label"] + ("" if record["seen"] else " *")),
-            Cell(f"{record['score']:.4g}"),
-        ]
-        for record in ranked
-    ]
-    notes = ["Scores rank labels, and are not probabilities."]
-    notes += ["* Not seen in training."] * any(not record["seen"] for record in ranked)
-    return Table(str(model_file), ["Id", "Label", "Score"], [lines], 2, notes)
-
-
-def _show_progress(values: dict[str, float]) -> None:
-    click.echo(" ".join(f"{name}={value:.4g}" for name, value in values.items()), err=True)
+    found = predict_files(model_file, list(dict.fromkeys(inputs + given["features"])), given)
+    options.emit(given["output_format"], found.tables, found.records)

@@ -3,38 +3,44 @@
 import shutil
 import sys
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
 
-protocol = click.option(
-    "-p",
-    "--protocol",
-    multiple=True,
-    metavar="SPEC",
-    help="A protocol, saved splits or `all`. Repeats.  [default: ifs, lfs]",
+Decorator = Callable[[Any], Any]
+EXISTING = click.Path(exists=True, path_type=Path)
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+specs = partial(click.option, multiple=True, metavar="SPEC")
+count = partial(click.option, type=click.IntRange(1), metavar="N")
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+protocol = specs(
+    "-p", "--protocol", help="A protocol, saved splits or `all`. Repeats.  [default: ifs, lfs]"
 )
-scenario = click.option(
-    "--scenario", multiple=True, metavar="SPEC", help="Repeats.  [default: gzsl, known, unseen]"
-)
-metric = click.option(
-    "--metric",
-    multiple=True,
-    metavar="SPEC",
-    help="Repeats.  [default: l-map, i-map, precision, recall, f1]",
-)
-trials = click.option(
-    "--trials", type=click.IntRange(1), metavar="N", help="Splits to draw.  [default: 3]"
-)
+scenario = specs("--scenario", help="Repeats.  [default: gzsl, known, unseen]")
+metric = specs("--metric", help="Repeats.  [default: l-map, i-map, precision, recall, f1]")
+trials = count("--trials", help="Splits to draw.  [default: 3]")
 seed = click.option("--seed", type=int, metavar="N", help="Seeds splits and methods.  [default: 0]")
 dev = click.option(
     "--dev/--no-dev",
     default=None,
     help="Put the test partition away, and draw test sets from the rest.",
 )
-threads = click.option(
-    "--threads", type=click.IntRange(1), metavar="N", help="Threads for each run."
-)
+threads = count("--threads", help="Threads for each run.")
 calibrate = click.option(
     "--calibrate",
     type=click.IntRange(2),
@@ -56,14 +62,14 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None and value != ()}
 
 
-def screen() -> dict[str, Any]:
-    """How to draw for stdout: styled at a terminal's own width, else plain in 100 columns."""
-    styled = sys.stdout.isatty()
-    return {"width": shutil.get_terminal_size().columns if styled else 100, "styled": styled}
-
-
-def emit(output_format: str, tables: Callable[[], Any], records: Callable[[], Any]) -> None:
-    """Print tables, or the same numbers as records."""
+def emit(
+    output_format: str, tables: Callable[[], Any], records: Callable[[], Any], failed: bool = False
+) -> None:
+    """Print tables, or the same numbers as records. If something failed, exit with status 1."""
     from zsbench.reports import formats
 
-    click.echo(formats.write(output_format, tables, records, **screen()), nl=False)
+    styled = sys.stdout.isatty()
+    width = shutil.get_terminal_size().columns if styled else formats.PAGE_WIDTH
+    click.echo(formats.write(output_format, tables, records, width, styled), nl=False)
+    if failed:
+        raise click.exceptions.Exit(1)

@@ -42,10 +42,10 @@ def new(name: str, use_torch: bool, out: Path | None) -> None:
 def test(methods: tuple[str, ...]) -> None:
     """Check methods on small synthetic tasks. Each is a spec, FILE.py:CLASS or `all`."""
     from zsbench.devkit.conformance import examine
-    from zsbench.registry.choices import Item, choose_all
+    from zsbench.registry.choices import Request, choose_all
 
     failures: list[str] = []
-    chosen = choose_all("method", map(Item, methods), failures)
+    chosen = choose_all("method", map(Request, methods), failures)
     for failure in failures:
         click.echo(f"Error: {printable(failure)}", err=True)
     for method in chosen:

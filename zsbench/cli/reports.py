@@ -1,6 +1,5 @@
-"""`zsbench report` and `zsbench compare`."""
+"""The commands that read scores and train nothing: `report`, `compare`, `evaluate` and `store`."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,42 +8,35 @@ import click
 
 import zsbench
 from zsbench.cli import options
-from zsbench.cli.run import show
+from zsbench.cli.options import FILE, FOLDER, NEW_FILE, together
 
-
-def reads_results(command: Callable[..., None]) -> Callable[..., None]:
-    for decorate in (
-        options.output_format,
-        click.option("--metric", multiple=True, metavar="SPEC", help="Instead of the run's."),
-        click.option("--scenario", multiple=True, metavar="SPEC", help="Instead of the run's."),
-        click.option("--manifest", metavar="NAME", help="In DIR/manifests.  [default: the latest]"),
-        click.argument("folder", metavar="[DIR]", default="results/runs"),
-    ):
-        command = decorate(command)
-    return command
+reads_results = together(
+    click.argument("folder", metavar="[DIR]", default="results/runs"),
+    click.option("--manifest", metavar="NAME", help="In DIR/manifests.  [default: the latest]"),
+    options.specs("--scenario", help="Instead of the run's."),
+    options.specs("--metric", help="Instead of the run's."),
+    options.output_format,
+)
 
 
 @click.command()
 @reads_results
 @click.option("--trade-off", is_flag=True, help="Print the seen-unseen trade-off instead.")
-@click.option(
+@options.count(
     "-k",
-    type=click.IntRange(1),
     default=5,
     show_default=True,
     help="Labels predicted for an instance, in the trade-off and the page's samples.",
 )
 @click.option(
-    "--html",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Also write a self-contained page with tables and plots.",
+    "--html", type=NEW_FILE, help="Also write a self-contained page with tables and plots."
 )
-@click.option(
-    "--plots", type=click.Path(file_okay=False, path_type=Path), help="Also save each plot here."
-)
+@click.option("--plots", type=FOLDER, help="Also save each plot here.")
 @click.option("--plot-format", type=click.Choice(["pdf", "png"]), default="pdf", show_default=True)
 def report(folder: str, output_format: str, trade_off: bool, k: int, **choices: Any) -> None:
     """Print the tables of a finished run again, without training."""
+    from zsbench.reports.trade_off import TradeOff
+
     html, plots, plot_format = (choices.pop(name) for name in ("html", "plots", "plot_format"))
     results = zsbench.load_results(folder, **options.given(choices))
     if html or plots:
@@ -55,11 +47,8 @@ def report(folder: str, output_format: str, trade_off: bool, k: int, **choices: 
             page.write_html(html)
         if plots:
             page.write_plots(plots, plot_format)
-    if trade_off:
-        from zsbench.reports.balance import trade_off_results
-
-        results = trade_off_results(results, k)
-    show(results, output_format)
+    shown = TradeOff(results, results.outcomes, k) if trade_off else results
+    options.emit(output_format, shown.tables, shown.records, failed=bool(results.failures))
 
 
 @click.command()
@@ -73,13 +62,59 @@ def compare(
 
     By default this compares unseen L-MAP and I-MAP. --scenario and --metric repeat.
     """
-    from zsbench.reports import comparison as comparing
+    from zsbench.reports import comparison
     from zsbench.reports.comparison_tables import comparison_records, comparison_tables
 
     manifest = zsbench.load_results(folder, **options.given(choices)).manifest
-    asked = (bool(choices[kind]) for kind in ("scenario", "metric"))
-    found = comparing.compare(
-        manifest, comparing.headline_measures(manifest, *asked), against, alpha
+    measures = comparison.headline_measures(
+        manifest.outcomes, manifest.measures, bool(choices["scenario"]), bool(choices["metric"])
     )
+    found = comparison.compare(manifest.outcomes, measures, manifest, against, alpha)
     tables, records = partial(comparison_tables, found), partial(comparison_records, found)
     options.emit(output_format, tables, records)
+
+
+@click.command()
+@click.option(
+    "--scores",
+    required=True,
+    multiple=True,
+    type=FILE,
+    help="A table of `id` and a column for each label, or a .npy file. Repeats.",
+)
+@click.option(
+    "--targets", required=True, metavar="FILE", help="A table of labels, a .npy file or a dataset."
+)
+@click.option("--unseen", type=FILE, help="The unseen labels, one on a line.")
+@click.option("--split", type=FILE, help="Take test ids and unseen labels from this split file.")
+@click.option("--separator", metavar="TEXT", help="Between labels, if the targets list them.")
+@options.scenario
+@options.metric
+@options.output_format
+def evaluate(scores: tuple[Path, ...], targets: str, output_format: str, **choices: Any) -> None:
+    """Measure scores that were made elsewhere.
+
+    Tables are joined by id and by label name. Without unseen labels, the scenario is gzsl.
+    """
+    from zsbench.study.evaluation import evaluate_files
+
+    evaluation = evaluate_files(scores, targets, **options.given(choices))
+    options.emit(output_format, evaluation.tables, evaluation.records)
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", default="results/runs", type=click.Path(path_type=Path))
+@options.count(
+    "--keep", default=1, show_default=True, help="How many of the latest commands count as needed."
+)
+@click.option("--prune", is_flag=True, help="Delete all that those commands do not need.")
+def store(folder: Path, keep: int, prune: bool) -> None:
+    """Show a run store's disk use, and prune it."""
+    from zsbench.reports.descriptions import usage_table
+    from zsbench.store.runs import Store
+    from zsbench.store.usage import Usage
+
+    usage = Usage.of(Store(folder), keep)
+    options.emit("table", lambda: [usage_table(str(folder), usage)], list)
+    if prune:
+        click.echo(f"Deleted {usage.prune():,.1f} MB.")

@@ -1,50 +1,40 @@
-"""`zsbench run`."""
+"""The commands that run a study: `run`, and `check`, which runs a baseline's."""
 
 import gc
 import sys
+from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import zsbench
+from zsbench._utils.errors import PluginError
 from zsbench.cli import options
-from zsbench.core.errors import PluginError
-
-if TYPE_CHECKING:
-    from zsbench.reports.results import Results
+from zsbench.cli.options import NEW_FILE
 
 
 @click.command()
 @click.argument("study", required=False)
-@click.option(
+@options.specs(
     "-d",
     "--dataset",
-    multiple=True,
     metavar="SPEC_OR_FILE",
     help="Repeats.  [default: kitchen, which is synthetic]",
 )
-@click.option("-m", "--method", multiple=True, metavar="SPEC", help="A method or `all`. Repeats.")
+@options.specs("-m", "--method", help="A method or `all`. Repeats.")
 @options.protocol
 @options.scenario
 @options.metric
-@click.option(
-    "--embedding",
-    multiple=True,
-    metavar="NAME",
-    help="Label vectors. Repeats.  [default: the dataset's own]",
+@options.specs(
+    "--embedding", metavar="NAME", help="Label vectors. Repeats.  [default: the dataset's own]"
 )
 @options.trials
 @options.seed
 @options.dev
 @click.option("--tune/--no-tune", default=None, help="Search each method's space in each trial.")
-@click.option(
-    "--tune-budget",
-    type=click.IntRange(1),
-    metavar="N",
-    help="Candidates for each method.  [default: 20]",
-)
+@options.count("--tune-budget", help="Candidates for each method.  [default: 20]")
 @click.option(
     "--tune-space",
     type=click.Choice(["own", "paper"]),
@@ -56,7 +46,7 @@ if TYPE_CHECKING:
     help="How candidates are judged.  [default: validation]",
 )
 @click.option("--precision", type=click.Choice(["float32", "bfloat16"]), help="[default: float32]")
-@click.option("--jobs", type=click.IntRange(1), metavar="N", help="Processes that share the cores.")
+@options.count("--jobs", help="Processes that share the cores.")
 @click.option("--scheduler", metavar="ADDRESS", help="Make the runs on a Dask cluster.")
 @options.threads
 @click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), help="[default: auto]")
@@ -79,7 +69,8 @@ def run(study: str | None, output_format: str, dry_run: bool, **choices: Any) ->
     if dry_run:
         _list_runs(study, output_format, **options.given(choices))
     else:
-        show(zsbench.run(study, **options.given(choices)), output_format)
+        results = zsbench.run(study, **options.given(choices))
+        options.emit(output_format, results.tables, results.records, failed=bool(results.failures))
 
 
 def _import_harness() -> None:
@@ -91,24 +82,45 @@ def _import_harness() -> None:
         gc.enable()
 
 
-def _list_runs(
-    study: str | None, output_format: str, out: str, force: bool, **choices: Any
-) -> None:
-    from zsbench.api import read_choices
-    from zsbench.store.runs import Store
-    from zsbench.store.usage import dry_run, dry_run_tables
-    from zsbench.study.plan import plan_study
+def _list_runs(study: str | None, output_format: str, **choices: Any) -> None:
+    from zsbench.api import dry_run
 
     for idle in ("quiet", "save_baseline", "calibrate"):
         choices.pop(idle, None)
-    manifest = plan_study(read_choices(study, choices)[0]).manifest
-    records = dry_run(manifest, Store(Path(out).expanduser()), force)
-    options.emit(output_format, lambda: dry_run_tables(manifest, records), lambda: records)
-    if manifest.broken_plugins:
-        raise PluginError("\n".join(manifest.broken_plugins))
+    found = dry_run(study, **choices)
+    options.emit(output_format, found.tables, found.records)
+    if found.plan.broken_plugins:
+        raise PluginError("\n".join(found.plan.broken_plugins))
 
 
-def show(results: "Results", output_format: str) -> None:
-    click.echo(results.table(output_format, **options.screen()), nl=False)
-    if results.failures:
+@click.command()
+@click.argument("baseline", type=click.Path(dir_okay=False, path_type=Path))
+@click.option(
+    "--tolerance", type=float, metavar="POINTS", help="For every row, instead of the file's own."
+)
+@options.specs(
+    "--only", metavar="NAME", help="A method, dataset, protocol, scenario or metric. Repeats."
+)
+@click.option("--update", is_flag=True, help="Rewrite the file with the new scores.")
+@options.calibrate
+@click.option("--junit", type=NEW_FILE, help="Write JUnit XML.")
+@options.threads
+@options.quiet
+@options.output_format
+def check(baseline: Path, junit: Path | None, output_format: str, **choices: Any) -> None:
+    """Train a baseline's study again, and fail if a score fell.
+
+    `zsbench run --save-baseline FILE` makes a baseline. The exit status is 1 for a regression, a
+    failed run or a missing row, and 2 for missing or changed data.
+    """
+    from zsbench.gate.check_tables import check_records, check_tables, write_junit
+    from zsbench.gate.gate import Gate
+    from zsbench.study.progress import choose_progress
+
+    gate = Gate(baseline, choices.pop("threads"), choose_progress(choices.pop("quiet")))
+    found = gate.check(**options.given(choices))
+    options.emit(output_format, partial(check_tables, found), partial(check_records, found))
+    if junit:
+        write_junit(junit, found, baseline.name)
+    if not found.passes:
         raise click.exceptions.Exit(1)

@@ -1,15 +1,27 @@
 """Small things that all array code shares."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from zsbench.core.errors import InputError, some
+from zsbench._utils.errors import InputError, some
 
 Array = NDArray[Any]
 
 PRESENT, ABSENT, IGNORED = 1, 0, -1
+
+
+class StoredArray(Protocol):
+    """An array, or something that reads parts of one from a file on demand."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+    def __getitem__(self, index: Any, /) -> Any: ...
 
 
 def read_only(values: ArrayLike, dtype: DTypeLike | None = None) -> Array:

@@ -5,17 +5,33 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import BaseModel
 
+from zsbench._utils.errors import InputError, unknown
 from zsbench._utils.hashing import digest
 from zsbench.core import dataset_checks as checks
-from zsbench.core.arrays import Array, checked_targets, read_only
-from zsbench.core.errors import InputError, unknown
-from zsbench.core.instances import FeatureStore, Instances
-from zsbench.core.recipe import Recipe
+from zsbench.core.arrays import Array, StoredArray, checked_targets, read_only
+from zsbench.core.instances import Instances
+
+StepsAxis = Literal["first", "last"]
+
+
+class Recipe(BaseModel):
+    """How a dataset was made, so that new inputs and label names can be treated the same way."""
+
+    embeddings: dict[str, str] = {}
+    """The file or the encoder from which each embedding came."""
+    aliases: dict[str, str] = {}
+    backbone: str | None = None
+    fps: float | None = None
+    feature_key: str | None = None
+    steps_axis: StepsAxis | None = None
+    columns: list[str] | None = None
+    """The features' names in their source's order, where they have any. A dataset sorts them."""
 
 
 class Dataset:
@@ -27,7 +43,7 @@ class Dataset:
     def __init__(
         self,
         *,
-        features: FeatureStore,
+        features: StoredArray,
         targets: ArrayLike,
         labels: ArrayLike,
         ids: ArrayLike,
@@ -89,6 +105,11 @@ class Dataset:
     def rows_in(self, part: str) -> Array:
         """The rows in one part of the collectors' split: train, val or test."""
         return np.flatnonzero([] if self.partition is None else self.partition == part)
+
+    def describe_partition(self) -> str:
+        """Such as `45 train, 15 test`, or empty if there is no partition."""
+        sizes = {part: len(self.rows_in(part)) for part in checks.PARTS}
+        return ", ".join(f"{size:,} {part}" for part, size in sizes.items() if size)
 
     def embedding_name(self, name: str | None) -> str:
         """The name of an embedding that exists; None means the default."""

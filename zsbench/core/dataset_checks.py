@@ -5,16 +5,15 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from zsbench.core.arrays import Array, read_only, real_array
-from zsbench.core.errors import InputError, some, unknown
-from zsbench.core.instances import FeatureStore
+from zsbench._utils.errors import InputError, some, unknown
+from zsbench.core.arrays import Array, StoredArray, read_only, real_array
 
 PARTS = ("train", "val", "test")
 
 _FLOAT32_MAX = np.finfo(np.float32).max
 
 
-def check_features(features: FeatureStore) -> None:
+def check_features(features: StoredArray) -> None:
     if not hasattr(features, "shape") or not isinstance(getattr(features, "dtype", 0), np.dtype):
         raise InputError(f"features must be a numpy array, not {type(features).__name__}")
     if len(features.shape) not in (2, 3) or 0 in features.shape:

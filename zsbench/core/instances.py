@@ -2,28 +2,16 @@
 
 import copy
 from collections.abc import Iterator
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from zsbench.core.arrays import Array, read_only
-from zsbench.core.errors import InputError
+from zsbench._utils.errors import InputError
+from zsbench.core.arrays import Array, StoredArray, read_only
 
 _BLOCK_VALUES = 1 << 22
 _WINDOW_BYTES = 1 << 28
-
-
-class FeatureStore(Protocol):
-    """Features of shape (n, d) or (n, T, d): an array, or a file that reads rows on demand."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    @property
-    def dtype(self) -> np.dtype[Any]: ...
-
-    def __getitem__(self, rows: Array, /) -> Array: ...
 
 
 class Instances:
@@ -31,7 +19,7 @@ class Instances:
 
     def __init__(
         self,
-        features: FeatureStore,
+        features: StoredArray,
         ids: ArrayLike | None = None,
         lengths: ArrayLike | None = None,
         groups: ArrayLike | None = None,

@@ -1,15 +1,38 @@
-"""The interface of a method."""
+"""The interface of a method, and the one way in which a method is fitted and asked for scores."""
 
+import random
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from zsbench._utils.errors import Unsupported
+from zsbench._utils.hashing import derive_seed
 from zsbench.core.arrays import Array
-from zsbench.core.errors import Unsupported
 from zsbench.core.instances import Instances
-from zsbench.core.spaces import Space
+from zsbench.core.metric import checked_scores
+from zsbench.core.parameters import defaults, fresh
 from zsbench.core.task import Labels, Task
-from zsbench.registry.parameters import defaults
+
+
+@dataclass(frozen=True)
+class Range:
+    """The numbers from `low` to `high`, which are whole if both ends are."""
+
+    low: float
+    high: float
+    log: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.low < self.high or (self.log and self.low <= 0):
+            raise ValueError("a range needs low < high, and a log range needs 0 < low")
+
+
+Space = Mapping[str, Sequence[Any] | Range]
+"""What tuning searches: for each parameter, a list of values or a range."""
 
 
 class Method(ABC):
@@ -57,3 +80,28 @@ class Method(ABC):
     def load_state(self, state: Mapping[str, Any]) -> None:
         """Make an unfitted method with the same parameters equal to the one that gave `state`."""
         vars(self).update(state)
+
+
+def fit_method(method: Method, task: Task, **changes: Any) -> Method:
+    """A copy of a method, with any changes to its parameters, fitted under the task's seed."""
+    seed_everything(task.seed)
+    fitted = fresh(method, **changes)
+    fitted.fit(task)
+    return fitted
+
+
+def score_matrices(method: Method, test: Instances, labels: Labels, seed: int) -> Iterator[Array]:
+    """The checked scores of each of a fitted method's repeats."""
+    for repeat in range(max(1, method.repeats)):
+        seed_everything(derive_seed(seed, "score", repeat))
+        scores = checked_scores(method.score(test, labels), (len(test), len(labels)))
+        if not np.isfinite(scores).all():
+            raise ValueError(f"{np.isinf(scores).sum()} of the {scores.size} scores are infinite")
+        yield scores
+
+
+def seed_everything(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)

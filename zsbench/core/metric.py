@@ -6,8 +6,8 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import ArrayLike
 
+from zsbench._utils.errors import InputError
 from zsbench.core.arrays import Array, real_array
-from zsbench.core.errors import InputError
 
 
 class Metric(ABC):

@@ -40,12 +40,8 @@ class Scaler:
         for rows, x in instances.blocks():
             steps = x[np.arange(instances.steps) < instances.lengths[rows, None]] - mean
             squares += np.einsum("nd,nd->d", steps, steps)
-        return cls._from_moments(mean, squares / count)
-
-    @classmethod
-    def _from_moments(cls, mean: Array, variance: Array) -> Self:
         # A feature that is constant in training would otherwise explode where it is not.
-        deviation = np.sqrt(variance)
+        deviation = np.sqrt(squares / count)
         varies = deviation > 1e-6 * np.abs(mean)
         usual = np.median(deviation[varies]) if varies.any() else 1.0
         return cls(mean.astype(np.float32), np.where(varies, deviation, usual).astype(np.float32))

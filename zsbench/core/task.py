@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, SupportsFloat
+from typing import Any, Literal, SupportsFloat
 
 import numpy as np
 
-from zsbench.core.arrays import Array, read_only
+from zsbench.core.arrays import IGNORED, PRESENT, Array, read_only
+from zsbench.core.dataset import Dataset
 from zsbench.core.instances import Instances
+from zsbench.core.split import Split
 
 Precision = Literal["float32", "bfloat16"]
+OnLog = Callable[[dict[str, float]], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +66,29 @@ class Task:
     seed: int = 0
     device: str = "cpu"
     precision: Precision = "float32"
-    on_log: Callable[[dict[str, float]], None] | None = None
+    on_log: OnLog | None = None
 
     def log(self, **values: SupportsFloat) -> None:
         """Add a point to the run's learning curve, and show it as progress."""
         if self.on_log:
             self.on_log({name: float(value) for name, value in values.items()})
+
+
+def labels_of(dataset: Dataset, embedding: str, seen: Array) -> Labels:
+    return Labels(dataset.labels, dataset.embeddings[embedding], seen, dataset.similarities)
+
+
+def make_task(dataset: Dataset, embedding: str, split: Split, **options: Any) -> Task:
+    """Copy out of a dataset what a method may see, and nothing more."""
+    train = dataset.targets[np.ix_(split.train, split.seen)]
+    val = dataset.targets[np.ix_(split.val, split.seen)]
+    return Task(
+        train=dataset.instances.take(split.train).detached(),
+        val=dataset.instances.take(split.val).detached(),
+        train_targets=read_only(train == PRESENT),
+        val_targets=read_only(val == PRESENT),
+        train_ignored=read_only(train == IGNORED),
+        val_ignored=read_only(val == IGNORED),
+        labels=labels_of(dataset, embedding, split.seen),
+        **options,
+    )

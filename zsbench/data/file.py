@@ -11,11 +11,11 @@ import numpy as np
 import platformdirs
 from pydantic import ValidationError
 
-from zsbench._utils.formats import atomic_path, check_format
+from zsbench._utils.errors import InputError
+from zsbench._utils.files import atomic_path
+from zsbench._utils.formats import check_format
 from zsbench.core.arrays import Array
-from zsbench.core.dataset import Dataset, DatasetSource
-from zsbench.core.errors import InputError
-from zsbench.core.recipe import Recipe
+from zsbench.core.dataset import Dataset, DatasetSource, Recipe
 
 FORMAT, VERSION = "zsbench-dataset", 1
 STREAM_ABOVE_BYTES = 1 << 30

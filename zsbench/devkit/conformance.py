@@ -10,24 +10,24 @@ from typing import Any, Literal
 
 import numpy as np
 
+from zsbench._utils.errors import PLUGIN_FAULTS, Unsupported, describe_error
 from zsbench._utils.hashing import digest
 from zsbench.core.arrays import Array
-from zsbench.core.errors import PLUGIN_FAULTS, Unsupported, describe_error
 from zsbench.core.instances import Instances
-from zsbench.core.method import Method
+from zsbench.core.method import Method, fit_method, seed_everything
 from zsbench.core.task import Labels
 from zsbench.devkit.toy import Toy, toy_problem
 from zsbench.metrics.average_precision import InstanceMAP, LabelMAP
-from zsbench.registry.choices import Item, choose
-from zsbench.registry.parameters import fresh
-from zsbench.study.run import seed_everything
+from zsbench.registry.choices import choose
 
-CHECKS: dict[str, Callable[["Subject"], None]] = {}
+Check = Callable[["MethodUnderTest"], None]
+
+CHECKS: dict[str, Check] = {}
 
 _CHANCE_DRAWS, _CHANCE_DEVIATIONS = 50, 4
 
 
-class Fault(Exception):
+class BrokenRule(Exception):
     """The method breaks a rule."""
 
 
@@ -42,15 +42,13 @@ class Finding:
     message: str = ""
 
 
-class Fit:
+class ToyFit:
     """A method fitted on a toy problem, whose first scores the checks compare others with."""
 
     def __init__(self, method: Method, toy: Toy) -> None:
         self.toy, self.labels, self.test = toy, toy.task.labels, toy.test
         self.before = self.inputs()
-        seed_everything(toy.task.seed)
-        self.method = fresh(method)
-        self.method.fit(toy.task)
+        self.method = fit_method(method, toy.task)
         self.scores = self.score(self.test, self.labels)
 
     def score(self, instances: Instances, labels: Labels) -> Array:
@@ -58,12 +56,12 @@ class Fit:
         scores = np.array(self.method.score(instances, labels))
         shape = (len(instances), len(labels))
         if scores.shape != shape or scores.dtype.kind not in "biuf":
-            raise Fault(
+            raise BrokenRule(
                 f"score() returned {scores.dtype} of shape {scores.shape}. Return numbers of shape "
                 f"{shape}: a row for each instance, and a column for each label that it is given"
             )
         if not np.isfinite(scores).all():
-            raise Fault(
+            raise BrokenRule(
                 "score() returned NaN or infinity. Look for a division by a count or a spread that "
                 "can be zero, and for a learning rate that diverges"
             )
@@ -82,123 +80,123 @@ class Fit:
         return digest(features, targets, labels.embeddings, labels.seen, dict(labels.similarities))
 
 
-class Subject:
+class MethodUnderTest:
     """A method, and each of its fits, made once."""
 
     def __init__(self, method: Method) -> None:
         self.method = method
-        self._fits: dict[int, Fit | BaseException] = {}
+        self._fits: dict[int, ToyFit | BaseException] = {}
 
-    def attempt(self, steps: int) -> Fit | BaseException:
+    def attempt(self, steps: int) -> ToyFit | BaseException:
         if steps not in self._fits:
             try:
-                self._fits[steps] = Fit(self.method, toy_problem(steps))
+                self._fits[steps] = ToyFit(self.method, toy_problem(steps))
             except PLUGIN_FAULTS as error:
                 self._fits[steps] = error
         return self._fits[steps]
 
     @cached_property
-    def fit(self) -> Fit:
+    def fit(self) -> ToyFit:
         """On sequences, or on vectors for a method that cannot take those."""
         for steps in (4, 1):
-            if isinstance(fit := self.attempt(steps), Fit):
+            if isinstance(fit := self.attempt(steps), ToyFit):
                 return fit
         raise NotApplicable("the method gave no usable scores")
 
     @property
-    def steady_fit(self) -> Fit:
+    def steady_fit(self) -> ToyFit:
         if self.fit.method.repeats > 1:
             raise NotApplicable("a method with repeats scores at random")
         return self.fit
 
 
-def check(name: str) -> Callable[[Callable[[Subject], None]], Callable[[Subject], None]]:
+def check(name: str) -> Callable[[Check], Check]:
     return lambda function: CHECKS.setdefault(name, function)
 
 
 @check("vector data")
-def _vectors(subject: Subject) -> None:
+def _vectors(subject: MethodUnderTest) -> None:
     _require_fit(subject.attempt(1), "Vector data comes as sequences of one step")
 
 
 @check("sequence data")
-def _sequences(subject: Subject) -> None:
+def _sequences(subject: MethodUnderTest) -> None:
     _require_fit(subject.attempt(4), "Batches are (b, T, d), with padding after `lengths`")
 
 
-def _require_fit(attempt: Fit | BaseException, advice: str) -> None:
-    if isinstance(attempt, Fault | Unsupported):
+def _require_fit(attempt: ToyFit | BaseException, advice: str) -> None:
+    if isinstance(attempt, BrokenRule | Unsupported):
         raise attempt
     if isinstance(attempt, BaseException):
-        raise Fault(
+        raise BrokenRule(
             f"{describe_error(attempt)}. {advice}; `pooled` is always (n, d). Raise "
             "zsbench.Unsupported if the method cannot take such data"
         )
 
 
 @check("inputs unchanged")
-def _inputs(subject: Subject) -> None:
+def _inputs(subject: MethodUnderTest) -> None:
     attempts = [subject.attempt(steps) for steps in (4, 1)]
     refused = any(isinstance(a, ValueError) and "read-only" in str(a) for a in attempts)
     if refused or subject.fit.inputs() != subject.fit.before:
-        raise Fault(
+        raise BrokenRule(
             "the method writes to an array that it was given. Copy it first: `x = x - mean` and "
             "not `x -= mean`; `torch.tensor(x)` and not `torch.from_numpy(x)`"
         )
 
 
 @check("same seed, same scores")
-def _seeded(subject: Subject) -> None:
+def _seeded(subject: MethodUnderTest) -> None:
     first = subject.fit
-    again = Fit(subject.method, toy_problem(first.test.steps))
+    again = ToyFit(subject.method, toy_problem(first.test.steps))
     if not first.matches(again.scores, first.scores):
-        raise Fault(
+        raise BrokenRule(
             "two fits under one seed differ. Give `task.seed` to each generator that you make, as "
             "in `np.random.default_rng(task.seed)`, and keep no state in a class or a module"
         )
 
 
 @check("label order")
-def _label_order(subject: Subject) -> None:
+def _label_order(subject: MethodUnderTest) -> None:
     fit = subject.steady_fit
     order = np.random.default_rng(0).permutation(len(fit.labels))
     if not fit.matches(fit.score(fit.test, fit.labels.take(order)), fit.scores[:, order]):
-        raise Fault(
+        raise BrokenRule(
             "permuting the labels does not permute the scores. Read the `labels` that score() is "
             "given, and find seen labels by name, never by their position in fit()"
         )
 
 
 @check("row order")
-def _row_order(subject: Subject) -> None:
+def _row_order(subject: MethodUnderTest) -> None:
     fit = subject.steady_fit
     order = np.random.default_rng(0).permutation(len(fit.test))
     if not fit.matches(fit.score(fit.test.take(order), fit.labels), fit.scores[order]):
-        raise Fault(
+        raise BrokenRule(
             "permuting the instances does not permute the scores. Put each batch's scores at its "
             "`rows`, and switch off dropout with `eval()`"
         )
 
 
 @check("no undeclared transduction")
-def _transduction(subject: Subject) -> None:
+def _transduction(subject: MethodUnderTest) -> None:
     fit = subject.steady_fit
     if fit.method.transductive:
         raise NotApplicable("the method declares it")
     for rows in (np.arange(len(fit.test) // 2), np.array([3])):
         try:
             same = fit.matches(fit.score(fit.test.take(rows), fit.labels), fit.scores[rows])
-        except Fault:  # As when one row has no spread to divide by.
+        except BrokenRule:  # As when one row has no spread to divide by.
             same = False
         if not same:
-            raise Fault(
-                "an instance's scores depend on which others are scored with it. Fit scalers in "
+            raise BrokenRule(
+                "an instance's scores depend on which others are scored with it. ToyFit scalers in "
                 "fit(), put batch norm in `eval()`, or declare `transductive = True`"
             )
 
 
 @check("new labels")
-def _new_labels(subject: Subject) -> None:
+def _new_labels(subject: MethodUnderTest) -> None:
     fit = subject.fit
     words = np.random.default_rng(0).standard_normal((3, fit.labels.embeddings.shape[1]))
     try:
@@ -206,28 +204,28 @@ def _new_labels(subject: Subject) -> None:
     except Unsupported:
         raise
     except PLUGIN_FAULTS as error:
-        raise Fault(
+        raise BrokenRule(
             f"{describe_error(error)}. score() may be given labels that fit() never met, with no "
             "seen one among them and no similarities: score them from `labels.embeddings`"
         ) from error
 
 
 @check("a seen label with no positive")
-def _empty_label(subject: Subject) -> None:
+def _empty_label(subject: MethodUnderTest) -> None:
     toy = toy_problem(subject.fit.test.steps, empty_labels=2)
     try:
-        Fit(subject.method, toy)
+        ToyFit(subject.method, toy)
     except Unsupported:
         raise
     except PLUGIN_FAULTS as error:
-        raise Fault(
+        raise BrokenRule(
             f"{describe_error(error)}. Under lfs, some seen labels often have no training "
             "positive: do not divide by a label's count, or fit a classifier on one class"
         ) from error
 
 
 @check("better than chance")
-def _transfer(subject: Subject) -> None:
+def _transfer(subject: MethodUnderTest) -> None:
     fit = subject.fit
     if fit.method.floor or not fit.method.transfers:
         raise NotApplicable("the method is not meant to be")
@@ -237,7 +235,7 @@ def _transfer(subject: Subject) -> None:
     for metric in (LabelMAP(), InstanceMAP()):
         value, *chance = np.array([metric.compute(s, targets) for s in (scores, *guesses)], float)
         if value <= np.mean(chance) + _CHANCE_DEVIATIONS * np.std(chance):
-            raise Fault(
+            raise BrokenRule(
                 f"unseen {metric.heading} is {value:.0%} on an easy task, where guessing gives "
                 f"{np.mean(chance):.0%}. Check that higher means likelier, and that the targets' "
                 "columns are paired with `labels.embeddings[labels.seen]`. A baseline can declare "
@@ -247,7 +245,7 @@ def _transfer(subject: Subject) -> None:
 
 def examine(method: Any) -> list[Finding]:
     """Every check on a method, given as a spec, a class or an object."""
-    subject = Subject(choose("method", Item(method)).plugin)
+    subject = MethodUnderTest(choose("method", method).plugin)
     import_module("zsbench.training")  # So that torch is seeded, even if it is imported late.
     findings = []
     for name, function in CHECKS.items():
@@ -257,7 +255,7 @@ def examine(method: Any) -> list[Finding]:
         except (NotApplicable, Unsupported) as reason:
             findings.append(Finding(name, "skipped", str(reason)))
         except PLUGIN_FAULTS as error:
-            message = str(error) if isinstance(error, Fault) else describe_error(error)
+            message = str(error) if isinstance(error, BrokenRule) else describe_error(error)
             findings.append(Finding(name, "failed", message))
         else:
             findings.append(Finding(name, "passed"))

@@ -1,13 +1,14 @@
 """Writes a new plugin's package."""
 
+import keyword
 import re
 from pathlib import Path
 
 import jinja2
 
-from zsbench._utils.formats import atomic_path
-from zsbench.core.errors import InputError
-from zsbench.registry import discovery as registry
+from zsbench._utils.errors import InputError
+from zsbench._utils.files import write_text
+from zsbench.registry import discovery
 
 
 def write_plugin(name: str, folder: Path, use_torch: bool) -> list[Path]:
@@ -17,7 +18,7 @@ def write_plugin(name: str, folder: Path, use_torch: bool) -> list[Path]:
             f"{name!r} cannot name a plugin: use letters, digits, - and _, and start with a letter"
         )
     package = f"zsbench_{name.lower().replace('-', '_')}"
-    entries = registry.entries("method")
+    entries = discovery.entries("method")
     taken = {"all", *(entry.name for entry in entries)}
     if name in taken or package in {entry.module.partition(".")[0] for entry in entries}:
         raise InputError(f"the name {name!r} is taken: choose another")
@@ -29,7 +30,7 @@ def write_plugin(name: str, folder: Path, use_torch: bool) -> list[Path]:
         "name": name,
         "package": package,
         "distribution": package.replace("_", "-"),
-        "class_name": class_name + "Method" * (class_name in ("None", "True", "False")),
+        "class_name": f"{class_name}Method" if keyword.iskeyword(class_name) else class_name,
     }
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("zsbench.devkit"),
@@ -45,7 +46,5 @@ def write_plugin(name: str, folder: Path, use_torch: bool) -> list[Path]:
         "tests/test_method.py": "test_method.py",
     }
     for path, template in files.items():
-        with atomic_path(folder / path) as temporary:
-            text = templates.get_template(f"{template}.jinja").render(values)
-            temporary.write_text(text, encoding="utf-8")
+        write_text(folder / path, templates.get_template(f"{template}.jinja").render(values))
     return [folder / path for path in files]

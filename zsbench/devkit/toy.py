@@ -9,8 +9,7 @@ from zsbench.core.dataset import Dataset
 from zsbench.core.instances import Instances
 from zsbench.core.preprocessing import unit_length
 from zsbench.core.split import Split
-from zsbench.core.task import Task
-from zsbench.study.run import labels_of, make_task
+from zsbench.core.task import Task, make_task
 
 _TRAIN, _VAL, _TEST = 240, 60, 200
 _LABELS, _UNSEEN, _WORD_SIZE, _DIM = 24, 6, 8, 16
@@ -45,5 +44,5 @@ def toy_problem(steps: int, empty_labels: int = 0) -> Toy:
         synthetic=True,
     )
     train, val, test = np.split(np.arange(count), [_TRAIN, _TRAIN + _VAL])
-    task = make_task(dataset, Split(train, val, test, seen), labels_of(dataset, "words", seen))
+    task = make_task(dataset, "words", Split(train, val, test, seen))
     return Toy(task, dataset.instances.take(test), dataset.targets[test])

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from zsbench._utils.formats import atomic_path
+from zsbench._utils.errors import require_extra
+from zsbench._utils.files import atomic_path, cache_folder
 from zsbench._utils.hashing import digest, file_digest
-from zsbench.encoders.kinds import VIDEOS, BrokenFile, lasting_name, require_extra
-from zsbench.importers.readers.files import cache_folder
+from zsbench.encoders.kinds import VIDEOS, BrokenFile, lasting_name
 
 _BATCH = 8
 _VERSION = 1
@@ -18,7 +18,7 @@ _VERSION = 1
 
 class Extractor:
     def __init__(self, backbone: str, fps: float) -> None:
-        require_extra("reading pictures and videos", "transformers", "PIL", "av")
+        require_extra("extract", "reading pictures and videos", "transformers", "PIL", "av")
         from zsbench.encoders.backbone import Backbone
 
         self.backbone, self.fps = lasting_name(backbone), fps

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import transformers
 
-from zsbench.core.errors import InputError
+from zsbench._utils.errors import InputError
 
 
 @contextmanager

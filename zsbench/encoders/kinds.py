@@ -1,9 +1,8 @@
 """What can be said about extraction without loading its libraries."""
 
-from importlib.util import find_spec
 from pathlib import Path
 
-from zsbench.core.errors import InputError
+from zsbench._utils.errors import InputError
 
 DEFAULT_BACKBONE = "microsoft/resnet-50"
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -19,14 +18,6 @@ class BrokenFile(InputError):
 
 def is_media(path: Path) -> bool:
     return path.suffix.lower() in PICTURES + VIDEOS
-
-
-def require_extra(purpose: str, *modules: str) -> None:
-    if missing := [module for module in modules if find_spec(module) is None]:
-        raise InputError(
-            f"{purpose} needs {', '.join(missing)}. In your clone of zsbench, run: "
-            'pip install ".[extract]"'
-        )
 
 
 def lasting_name(source: str) -> str:

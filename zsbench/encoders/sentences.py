@@ -2,15 +2,17 @@
 
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from transformers.utils.hub import cached_file
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
 
+from zsbench._utils.errors import InputError
 from zsbench.core.arrays import Array
-from zsbench.core.errors import InputError
 from zsbench.encoders.hub import load_network, loading, pretrained
 
 _POOLINGS: dict[str, tuple[str, Callable[[torch.Tensor], torch.Tensor]]] = {
@@ -60,5 +62,7 @@ def _pooling(name: str) -> str:
 
 
 def _settings(name: str, file: str) -> Any:
-    path = cached_file(name, file, _raise_exceptions_for_missing_entries=False)
-    return path and json.loads(Path(path).read_bytes())
+    """A JSON file of a model in a folder or on the hub, or None if it has no such file."""
+    with suppress(FileNotFoundError, EntryNotFoundError):
+        path = Path(name, file) if Path(name).is_dir() else Path(hf_hub_download(name, file))
+        return json.loads(path.read_bytes())

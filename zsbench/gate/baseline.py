@@ -2,35 +2,28 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
-from zsbench._utils.formats import atomic_path
-from zsbench.reports.rows import Row, all_rows
-from zsbench.store.manifest import Manifest
+from zsbench._utils.files import write_text
+from zsbench._utils.grouping import grouped
+from zsbench.reports.rows import Row, RowKey
+from zsbench.store.outcomes import Benchmark
+from zsbench.study.plan import Plan
 
 DEFAULT_TOLERANCE = 0.5
 
 Points = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
-class RowKey(NamedTuple):
-    dataset: str
-    embedding: str
-    protocol: str
-    method: str
-    scenario: str
-    metric: str
-
-
-class Record(BaseModel):
+class StrictRecord(BaseModel):
     """People edit these files, and a misspelt key must not be passed over."""
 
     model_config = ConfigDict(extra="forbid")
 
 
-class Override(Record):
+class Override(StrictRecord):
     """A tolerance for the rows that match all that it gives."""
 
     dataset: str | None = None
@@ -42,32 +35,23 @@ class Override(Record):
 
     def covers(self, key: RowKey) -> bool:
         wanted = self.model_dump(exclude={"tolerance"}, exclude_none=True)
-        return all(names(word, getattr(key, field)) for field, word in wanted.items())
+        return all(matches_spec(word, getattr(key, field)) for field, word in wanted.items())
 
 
-class Fingerprint(Record):
-    """Of one dataset's content and label vectors, and of one protocol's split in each trial."""
+class Fingerprint(Benchmark, StrictRecord):
+    """Of a benchmark's content and label vectors, and of its split in each trial."""
 
-    dataset: str
-    embedding: str
-    protocol: str
     data: str
     splits: list[str]
 
 
-class BaselineRow(Record):
-    dataset: str
-    embedding: str
-    protocol: str
-    method: str
-    scenario: str
-    metric: str
+class BaselineRow(RowKey, StrictRecord):
     values: list[Annotated[float, Field(allow_inf_nan=False)] | None]
     tolerance: Points | None = None
     """Set by --calibrate."""
 
 
-class Baseline(Record):
+class Baseline(StrictRecord):
     format: str = "zsbench-baseline"
     version: int = 1
     tolerance: Points = DEFAULT_TOLERANCE
@@ -79,55 +63,40 @@ class Baseline(Record):
     fingerprints: list[Fingerprint] = []
     rows: list[BaselineRow] = []
 
+    def write(self, path: Path) -> None:
+        """JSON with one line for each row, so that a diff shows which scores moved."""
+        write_text(path, _lines(self.model_dump(exclude_none=True), depth=0) + "\n")
+
     def tolerance_of(self, row: BaselineRow) -> float:
         """The last override that covers the row; else its own; else the file's."""
-        covering = [o.tolerance for o in self.overrides if o.covers(key_of(row))]
+        covering = [o.tolerance for o in self.overrides if o.covers(row)]
         return [self.tolerance if row.tolerance is None else row.tolerance, *covering][-1]
 
 
-def names(word: str, spec: str) -> bool:
+def matches_spec(word: str, spec: str) -> bool:
     """Whether a word is a whole spec, or the name of its plugin."""
     return spec == word or spec.startswith(f"{word}:")
 
 
-def key_of(row: Row | BaselineRow) -> RowKey:
-    return RowKey(*(getattr(row, field) for field in RowKey._fields))
-
-
-def rows_of(manifest: Manifest) -> list[BaselineRow]:
+def baseline_rows(rows: list[Row]) -> list[BaselineRow]:
     """The rows that have a score. Six digits keep the last bits of arithmetic out of diffs."""
     return [
-        BaselineRow(**key_of(row)._asdict(), values=[v and round(v, 6) for v in row.values])
-        for row in all_rows(manifest)
+        BaselineRow(
+            **dict(RowKey.of(row)), values=[value and round(value, 6) for value in row.values]
+        )
+        for row in rows
         if row.mean is not None
     ]
 
 
-def fingerprints_of(manifest: Manifest) -> list[Fingerprint]:
-    found: dict[tuple[str, str, str], dict[int, str]] = {}
-    for o in manifest.outcomes:
-        splits = found.setdefault((o.dataset, o.embedding, o.protocol), {})
-        splits[o.trial] = o.split.fingerprint[:12]
+def fingerprints_of(plan: Plan) -> list[Fingerprint]:
     fingerprints = []
-    for (dataset, embedding, protocol), splits in found.items():
-        record = manifest.datasets[dataset]
-        fingerprints.append(
-            Fingerprint(
-                dataset=dataset,
-                embedding=embedding,
-                protocol=protocol,
-                data=f"{record.fingerprint[:12]}-{record.embeddings[embedding][:12]}",
-                splits=list(splits.values()),
-            )
-        )
+    for runs in grouped(plan.runs, lambda run: Benchmark.of(run.setting)):
+        benchmark, dataset = Benchmark.of(runs[0].setting), runs[0].dataset
+        data = f"{dataset.fingerprint[:12]}-{dataset.embeddings[benchmark.embedding][:12]}"
+        splits = {run.draw.trial: run.split_summary.fingerprint[:12] for run in runs}
+        fingerprints.append(Fingerprint(**dict(benchmark), data=data, splits=list(splits.values())))
     return fingerprints
-
-
-def write_baseline(path: Path, baseline: Baseline) -> None:
-    """JSON with one line for each row, so that a diff shows which scores moved."""
-    with atomic_path(path) as temporary:
-        text = _lines(baseline.model_dump(exclude_none=True), depth=0)
-        temporary.write_text(text + "\n", encoding="utf-8")
 
 
 def _lines(value: Any, depth: int) -> str:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from zsbench.gate.baseline import BaselineRow, RowKey, key_of
+from zsbench.gate.baseline import BaselineRow
+from zsbench.reports.rows import RowKey
 
 FALSE_ALARMS = 0.001  # For each row. A file has many rows, and any one of them fails it.
 
@@ -18,7 +19,7 @@ def calibrated_tolerances(repeats: Sequence[list[BaselineRow]]) -> dict[RowKey, 
     """
     by_key: dict[RowKey, list[list[float | None]]] = {}
     for row in (row for rows in repeats for row in rows):
-        by_key.setdefault(key_of(row), []).append(row.values)
+        by_key.setdefault(RowKey.of(row), []).append(row.values)
     return {key: _bound(100 * np.array(values, float)) for key, values in by_key.items()}
 
 

@@ -6,25 +6,26 @@ from typing import Any
 from xml.etree import ElementTree
 
 from zsbench._utils.escaping import printable
-from zsbench._utils.formats import atomic_path
+from zsbench._utils.files import atomic_path
+from zsbench._utils.grouping import grouped
 from zsbench.gate.gate import Check
 from zsbench.gate.verdicts import Verdict
-from zsbench.reports.result_tables import UNDEFINED, Cell, Table
-from zsbench.reports.rows import grouped
+from zsbench.reports.tables import UNDEFINED, Cell, Table, cells, marked_if_synthetic
+from zsbench.store.outcomes import Benchmark
 
 _HEADINGS = ["Method", "Scenario", "Metric", "Old", "New", "Difference", "Tolerance", "Verdict"]
 
 
 def check_tables(check: Check) -> list[Table]:
     tables = []
-    for verdicts in grouped(check.verdicts, lambda verdict: verdict.key[:3]):
-        dataset, embedding, protocol = verdicts[0].key[:3]
-        synthetic = " (synthetic)" * (dataset in check.synthetic)
+    for verdicts in grouped(check.verdicts, lambda verdict: Benchmark.of(verdict.key)):
+        key = verdicts[0].key
+        dataset = marked_if_synthetic(key.dataset, key.dataset in check.synthetic)
         methods = grouped(verdicts, lambda verdict: verdict.key.method)
         reasons = dict.fromkeys(f"{v.key.method}: {v.reason}" for v in verdicts if v.reason)
         tables.append(
             Table(
-                f"{dataset}{synthetic}, {protocol}, {embedding} label vectors",
+                f"{dataset}, {key.protocol}, {key.embedding} label vectors",
                 _HEADINGS,
                 [[_line(v, v is rows[0]) for v in rows] for rows in methods],
                 stubs=3,
@@ -46,7 +47,7 @@ def check_records(check: Check) -> list[dict[str, Any]]:
     """Scores, differences and tolerances as fractions, like all of zsbench's records."""
     return [
         {
-            **verdict.key._asdict(),
+            **dict(verdict.key),
             **{
                 name: None if (points := getattr(verdict, name)) is None else points / 100
                 for name in ("old", "new", "difference", "tolerance")
@@ -64,11 +65,11 @@ def write_junit(path: Path, check: Check, name: str) -> None:
     suite = ElementTree.Element("testsuite", name=printable(name))
     for verdict in check.verdicts:
         key = verdict.key
-        synthetic = " (synthetic)" * (key.dataset in check.synthetic)
+        dataset = marked_if_synthetic(key.dataset, key.dataset in check.synthetic)
         case = ElementTree.SubElement(
             suite,
             "testcase",
-            classname=printable(f"{key.dataset}{synthetic} {key.embedding} {key.protocol}"),
+            classname=printable(f"{dataset} {key.embedding} {key.protocol}"),
             name=printable(f"{key.method} {key.scenario} {key.metric}"),
         )
         if verdict.passes:
@@ -101,7 +102,7 @@ def _line(verdict: Verdict, first: bool) -> list[Cell]:
     key = verdict.key
     finding = verdict.finding if verdict.passes else verdict.finding.upper()
     texts = [key.method if first else "", key.scenario, key.metric, *_numbers(verdict)]
-    return [*map(Cell, texts), Cell(finding, bold=verdict.finding != "same")]
+    return [*cells(*texts), Cell(finding, bold=verdict.finding != "same")]
 
 
 def _message(verdict: Verdict) -> str:

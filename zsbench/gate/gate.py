@@ -1,35 +1,31 @@
 """Saves baselines, and checks that today's code still gives their scores."""
 
+import dataclasses
 import logging
+import math
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from zsbench._utils.formats import read_json, require_writable
-from zsbench.core.errors import InputError, PluginError
-from zsbench.gate.baseline import (
-    Baseline,
-    BaselineRow,
-    fingerprints_of,
-    key_of,
-    rows_of,
-    write_baseline,
-)
+from zsbench._utils.errors import InputError, PluginError
+from zsbench._utils.files import require_writable
+from zsbench._utils.formats import read_json
+from zsbench.gate.baseline import Baseline, BaselineRow, baseline_rows, fingerprints_of
 from zsbench.gate.calibration import calibrated_tolerances
-from zsbench.gate.portable import portable_study
-from zsbench.gate.selection import select
+from zsbench.gate.study_table import portable_study, select
 from zsbench.gate.verdicts import Verdict, judge
 from zsbench.registry.choices import choose
 from zsbench.reports.results import Results
-from zsbench.store.manifest import Manifest
+from zsbench.reports.rows import Row, RowKey, all_rows
+from zsbench.store.outcomes import Benchmark
 from zsbench.store.provenance import usable_cores
 from zsbench.store.runs import Store
 from zsbench.study.definition import Study, study_from
 from zsbench.study.plan import Plan, plan_study
 from zsbench.study.progress import Progress
-from zsbench.study.runner import Runner
+from zsbench.study.runner import run_plan
 
 log = logging.getLogger(__name__)
 
@@ -53,8 +49,8 @@ class Gate:
     """One baseline file."""
 
     path: Path
-    threads: int | None = None
-    progress: Progress = field(default_factory=Progress)
+    threads: int | None
+    progress: Progress
 
     def prepare(self, study: Study) -> Baseline:
         """A baseline for a study, still without scores. One that is there keeps its settings."""
@@ -69,13 +65,7 @@ class Gate:
         if results.failures:
             log.error("%s was not written, because a run failed", self.path)
             return
-        # The rows take the labels that the file's own relative paths give them.
-        manifest = self._plan(baseline.study).manifest
-        for own, outcome in zip(manifest.outcomes, results.outcomes, strict=True):
-            own.threads = outcome.threads
-            pairs = zip(manifest.measures, results.manifest.measures, strict=True)
-            own.values = {a.key: outcome.values[b.key] for a, b in pairs if b.key in outcome.values}
-        self._write(baseline, baseline.study, baseline.rows, manifest, calibrate)
+        self._write(baseline, baseline.study, baseline.rows, results, calibrate)
 
     def check(
         self,
@@ -85,6 +75,8 @@ class Gate:
         calibrate: int = 0,
     ) -> Check:
         """Train again, never reusing a run. Changed data is an error, unless it is updated."""
+        if not 0 <= (tolerance or 0) < math.inf:
+            raise InputError(f"--tolerance must be 0 or more points, not {tolerance}")
         baseline = read_json(self.path, Baseline)
         if baseline.threads and not self.threads:
             self.threads = min(baseline.threads, usable_cores())
@@ -94,44 +86,44 @@ class Gate:
         table, expected = select(baseline, only)
         plan = self._plan(table)
         if only or not update:
-            self._require_same_data(baseline, plan.manifest)
+            self._require_same_data(baseline, plan)
         results = self._train(plan)
-        verdicts = judge(baseline, expected, results.manifest, tolerance)
+        verdicts = judge(baseline, expected, results, tolerance)
         if not verdicts:
             raise InputError(f"{self.path} has no score in that part, so nothing was checked")
         updated = update and not results.failures
         if updated:
-            self._write(baseline, table, expected, results.manifest, calibrate)
+            self._write(baseline, table, expected, results, calibrate)
         elif update:
             log.error("%s was not updated, because a run failed", self.path)
-        synthetic = {name for name, data in plan.manifest.datasets.items() if data.synthetic}
+        for failure in results.failures:
+            log.error("%s", failure)
+        synthetic = {name for name, data in plan.study.datasets.items() if data.synthetic}
         return Check(verdicts, results.failures, synthetic, updated)
 
     def _plan(self, table: dict[str, Any], reseed: int = 0) -> Plan:
         """A method that can no longer be made is a regression, and not bad input."""
         study = study_from(table, self.path, {})
         usable, lost = [], []
-        for item in study.methods:
+        for request in study.methods:
             try:
-                choose("method", item)
+                choose("method", request)
             except (InputError, PluginError) as error:
                 lost.append(str(error))
             else:
-                usable.append(item)
+                usable.append(request)
         plan = plan_study(study.model_copy(update={"methods": usable}), self.threads, reseed)
-        plan.manifest.broken_plugins += lost
-        return plan
+        return dataclasses.replace(plan, broken_plugins=plan.broken_plugins + lost)
 
     def _train(self, plan: Plan) -> Results:
         with tempfile.TemporaryDirectory() as folder:
-            store = Store(Path(folder))
-            return Results(Runner(store, self.progress, force=True).carry_out(plan), store)
+            return run_plan(plan, Store(Path(folder)), self.progress, force=True)
 
-    def _require_same_data(self, baseline: Baseline, manifest: Manifest) -> None:
-        before = {(f.dataset, f.embedding, f.protocol): f for f in baseline.fingerprints}
+    def _require_same_data(self, baseline: Baseline, plan: Plan) -> None:
+        before = {Benchmark.of(f): f for f in baseline.fingerprints}
         remedy = "so its scores cannot be compared; if that is intended, --update the whole file"
-        for now in fingerprints_of(manifest):
-            then = before.get((now.dataset, now.embedding, now.protocol))
+        for now in fingerprints_of(plan):
+            then = before.get(Benchmark.of(now))
             if then is None:
                 raise InputError(
                     f"{self.path} has no record of {now.dataset} with {now.embedding} label "
@@ -147,28 +139,41 @@ class Gate:
         baseline: Baseline,
         table: dict[str, Any],
         replaced: list[BaselineRow],
-        manifest: Manifest,
+        results: Results,
         calibrate: int,
     ) -> None:
-        """Replace some rows with a manifest's. They keep their places and their tolerances."""
-        rows = rows_of(manifest)
+        """Replace some rows with those of a study table. They keep their places and tolerances."""
+        plan = self._plan(table)
+        rows = baseline_rows(_rows_as_planned(results, plan))
         if not rows:
             raise InputError(f"{self.path} was not written: there is no score to keep")
-        tolerances = {key_of(row): row.tolerance for row in baseline.rows}
+        tolerances = {RowKey.of(row): row.tolerance for row in baseline.rows}
         if calibrate:
             repeats = [self._train(self._plan(table, n + 1)) for n in range(calibrate)]
-            if failures := [failure for results in repeats for failure in results.failures]:
+            if failures := [failure for repeat in repeats for failure in repeat.failures]:
                 raise PluginError(f"{self.path} was not written: reseeded, {failures[0]}")
-            found = calibrated_tolerances([rows, *(rows_of(r.manifest) for r in repeats)])
+            found = calibrated_tolerances([rows, *(baseline_rows(r.rows) for r in repeats)])
             tolerances |= {key: t if t > baseline.tolerance else None for key, t in found.items()}
-        fresh = {
-            key_of(r): r.model_copy(update={"tolerance": tolerances.get(key_of(r))}) for r in rows
-        }
+        new = {RowKey.of(row): row for row in rows}
+        new = {k: row.model_copy(update={"tolerance": tolerances.get(k)}) for k, row in new.items()}
         if table == baseline.study:
-            baseline.threads = max(outcome.threads or 1 for outcome in manifest.outcomes)
-            baseline.rows, baseline.fingerprints = list(fresh.values()), fingerprints_of(manifest)
+            baseline.threads = max(outcome.threads or 1 for outcome in results.outcomes)
+            baseline.rows, baseline.fingerprints = list(new.values()), fingerprints_of(plan)
         else:
-            gone = set(map(key_of, replaced)) - set(fresh)
-            kept = {key_of(row): row for row in baseline.rows if key_of(row) not in gone}
-            baseline.rows = list((kept | fresh).values())
-        write_baseline(self.path, baseline)
+            gone = {RowKey.of(row) for row in replaced} - set(new)
+            kept = {RowKey.of(row): row for row in baseline.rows if RowKey.of(row) not in gone}
+            baseline.rows = list((kept | new).values())
+        baseline.write(self.path)
+
+
+def _rows_as_planned(results: Results, plan: Plan) -> list[Row]:
+    """The rows under the baseline's own specs, in which paths start from the file's folder."""
+    outcomes = [
+        outcome.model_copy(update=dict(run.setting))
+        for outcome, run in zip(results.outcomes, plan.runs, strict=True)
+    ]
+    measures = [
+        planned.record.model_copy(update={"key": measure.key})
+        for measure, planned in zip(results.manifest.measures, plan.measures, strict=True)
+    ]
+    return all_rows(outcomes, measures, plan.study)

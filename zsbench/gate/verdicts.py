@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
 
-from zsbench.gate.baseline import Baseline, BaselineRow, RowKey, key_of
-from zsbench.reports.rows import Row, all_rows
-from zsbench.store.manifest import Manifest
+from zsbench.gate.baseline import Baseline, BaselineRow
+from zsbench.reports.results import Results
+from zsbench.reports.rows import Row, RowKey
 
 Finding = Literal["same", "gained", "fell", "failed", "missing", "new"]
 
@@ -31,16 +31,16 @@ class Verdict:
 
 
 def judge(
-    baseline: Baseline, expected: list[BaselineRow], manifest: Manifest, tolerance: float | None
+    baseline: Baseline, expected: list[BaselineRow], results: Results, tolerance: float | None
 ) -> list[Verdict]:
     """A verdict on each expected row, and on each row that has a score but no baseline."""
-    found = {key_of(row): row for row in all_rows(manifest)}
-    lower_is_better = {m.metric for m in manifest.measures if not m.higher_is_better}
+    found = {RowKey.of(row): row for row in results.rows}
+    lower_is_better = {m.metric for m in results.manifest.measures if not m.higher_is_better}
     verdicts = []
     for old in expected:
         allowed = baseline.tolerance_of(old) if tolerance is None else tolerance
         sign = -1 if old.metric in lower_is_better else 1
-        new = found.pop(key_of(old), None)
+        new = found.pop(RowKey.of(old), None)
         verdicts.append(_verdict(old, new, allowed, sign, baseline.both_directions))
     for key, row in found.items():
         if row.status == "failed":
@@ -51,7 +51,7 @@ def judge(
 
 
 def _verdict(old: BaselineRow, new: Row | None, allowed: float, sign: int, both: bool) -> Verdict:
-    key, defined = key_of(old), [value for value in old.values if value is not None]
+    key, defined = RowKey.of(old), [value for value in old.values if value is not None]
     before = 100 * fmean(defined) if defined else None
     if new is not None and new.status == "failed":
         return Verdict(key, "failed", False, before, None, allowed, new.reason)

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from zsbench.core.errors import InputError
+from zsbench._utils.errors import InputError
 from zsbench.importers.readers.names import check_unique, folded, quoted
-from zsbench.importers.readers.table import Table
+from zsbench.importers.readers.table import TableFile
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class Aliases:
         """From a table of `label`, `alias` and `wordnet`, and from `LABEL=WORDS` texts."""
         aliases = cls()
         if path is not None:
-            table = Table(path, "label")
+            table = TableFile(path, "label")
             key, sense = table.require("label"), table.find("wordnet")
             alias = table.find("alias") if sense else table.require("alias")
             texts = table.read([alias, sense], filled=[key]).texts

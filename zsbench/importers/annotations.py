@@ -12,11 +12,11 @@ from typing import Literal, Self
 
 import numpy as np
 
+from zsbench._utils.errors import InputError, unknown
 from zsbench.core.arrays import ABSENT, IGNORED, PRESENT, Array
-from zsbench.core.errors import InputError, unknown
 from zsbench.importers.readers.files import check_cells
 from zsbench.importers.readers.names import check_unique, folded, natural, quoted
-from zsbench.importers.readers.table import Table
+from zsbench.importers.readers.table import TableFile
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ def read_annotations(
     path: Path, separator: str | None = None, minus_one: MinusOne | None = None
 ) -> Annotations:
     """A table with a column for each label, a column that lists them, or a row for each pair."""
-    table = Table(path, "id")
+    table = TableFile(path, "id")
     key = table.require("id")
     part, group = table.find("partition"), table.find("group")
     split = table.find("split")
@@ -123,7 +123,7 @@ def targets_of(
 
 
 def _check_not_labels(
-    table: Table, listing: str | None, group: str | None, *others: str | None
+    table: TableFile, listing: str | None, group: str | None, *others: str | None
 ) -> None:
     """A label may be called `group` or `label`, and must not be taken for that column."""
     for column in filter(None, [listing or group]):
@@ -136,7 +136,12 @@ def _check_not_labels(
 
 
 def _from_lists(
-    table: Table, key: str, listing: str, part: str | None, group: str | None, separator: str | None
+    table: TableFile,
+    key: str,
+    listing: str,
+    part: str | None,
+    group: str | None,
+    separator: str | None,
 ) -> Annotations:
     path = table.path
     texts = table.read([listing], filled=[key, part, group]).texts
@@ -159,7 +164,7 @@ def _from_lists(
     return dataclasses.replace(annotations, has_columns=False)
 
 
-def _check_no_verdicts(table: Table, *used: str | None) -> None:
+def _check_no_verdicts(table: TableFile, *used: str | None) -> None:
     """Some tables also list absent pairs, and tell them apart in a further column."""
     for column in table.columns:
         verdict = column.casefold() in ("value", "present", "target", "confidence")

@@ -8,27 +8,26 @@ from pathlib import Path
 
 import numpy as np
 
+from zsbench._utils.errors import InputError, some
+from zsbench._utils.files import made_folder
+from zsbench._utils.grouping import grouped
 from zsbench.core.arrays import Array, checked_targets
-from zsbench.core.dataset import Dataset
-from zsbench.core.errors import InputError, some
-from zsbench.core.recipe import Recipe
+from zsbench.core.dataset import Dataset, Recipe
 from zsbench.data.file import save_dataset
 from zsbench.importers import similarities
 from zsbench.importers.aliases import Aliases
 from zsbench.importers.annotations import Annotations
 from zsbench.importers.features import FeatureOptions, join, stage
-from zsbench.importers.readers.files import made_folder
 from zsbench.importers.readers.names import check_unique, natural_order, quoted
-from zsbench.importers.sources import Source
+from zsbench.importers.sources import FeatureSource
 from zsbench.importers.staging import StagedFeatures
 from zsbench.importers.vectors import label_vectors, named_sources
-from zsbench.reports.rows import grouped
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Import:
+class ImportOptions:
     """The choices that every kind of import shares."""
 
     out: Path
@@ -44,7 +43,10 @@ class Import:
 
 
 def assemble(
-    job: Import, annotations: Annotations, source: Source, sort_labels: bool = False
+    options: ImportOptions,
+    annotations: Annotations,
+    source: FeatureSource,
+    sort_labels: bool = False,
 ) -> Dataset:
     """Write the file. All that is quick is checked before the features are read.
 
@@ -53,27 +55,27 @@ def assemble(
     """
     check_unique(annotations.labels, "labels", "the annotation")
     checked_targets(annotations.targets)
-    places = join(annotations.ids, source, job.strict)
-    sources = named_sources(job.embeddings)
-    job.aliases.warn_of_strays(annotations.labels)
-    annotations, vectors = _with_vectors(job, annotations, sources)
+    places = join(annotations.ids, source, options.strict)
+    sources = named_sources(options.embeddings)
+    options.aliases.warn_of_strays(annotations.labels)
+    annotations, vectors = _with_vectors(options, annotations, sources)
     if sort_labels:
         annotations = annotations.take_labels(natural_order(annotations.labels))
     related = {}
-    if job.hierarchy:
+    if options.hierarchy:
         related["hierarchy"] = similarities.hierarchy(
-            job.hierarchy, annotations.labels, job.aliases
+            options.hierarchy, annotations.labels, options.aliases
         )
-    if job.cooccurrence:
+    if options.cooccurrence:
         related["cooccurrence"] = similarities.cooccurrence(
-            job.cooccurrence, annotations, job.aliases
+            options.cooccurrence, annotations, options.aliases
         )
 
-    folder = made_folder(job.out.parent)
+    folder = made_folder(options.out.parent)
     try:
         with tempfile.TemporaryFile(dir=folder) as file:
             staged = StagedFeatures(file)
-            rows, settled = stage(source, list(places), job.features, staged, folder)
+            rows, settled = stage(source, list(places), options.features, staged, folder)
             kept = annotations.take_rows([places[row] for row in rows])
             dataset = Dataset(
                 features=staged,
@@ -89,28 +91,28 @@ def assemble(
                 },
                 default_embedding=next(iter(sources)),
                 similarities=related,
-                name=job.name,
-                description=job.description,
-                recipe=_recipe(job, sources, source, settled),
+                name=options.name,
+                description=options.description,
+                recipe=_recipe(options, sources, source, settled),
             )
-            save_dataset(dataset, job.out)
+            save_dataset(dataset, options.out)
     except OSError as error:
-        raise InputError(f"cannot write {job.out}: {error.strerror or error}") from None
+        raise InputError(f"cannot write {options.out}: {error.strerror or error}") from None
     return dataset
 
 
 def _with_vectors(
-    job: Import, annotations: Annotations, sources: dict[str, str]
+    options: ImportOptions, annotations: Annotations, sources: dict[str, str]
 ) -> tuple[Annotations, dict[str, dict[str, Array]]]:
     """The annotations of the labels that have a vector in every embedding, and those vectors."""
     labels = annotations.labels
     vectors = {}
     for name, source in sources.items():
-        vectors[name] = label_vectors(source, labels, job.aliases, annotations.has_columns)
+        vectors[name] = label_vectors(source, labels, options.aliases, annotations.has_columns)
         _warn_of_twins(vectors[name], source)
         if lacking := [label for label in labels if label not in vectors[name]]:
             gap = f"{source} has no vector for {len(lacking)} of the {len(labels)} labels"
-            if not job.drop_unknown_labels:
+            if not options.drop_unknown_labels:
                 raise InputError(
                     f"{gap}: {quoted(lacking, 40)}. Give them other words with --alias "
                     "LABEL=WORDS, or leave them out with --drop-unknown-labels"
@@ -130,10 +132,12 @@ def _warn_of_twins(vectors: dict[str, Array], source: str) -> None:
         log.warning("%s gives these labels the same vector: %s", source, listed)
 
 
-def _recipe(job: Import, sources: dict[str, str], source: Source, used: FeatureOptions) -> Recipe:
+def _recipe(
+    options: ImportOptions, sources: dict[str, str], source: FeatureSource, used: FeatureOptions
+) -> Recipe:
     return Recipe(
         embeddings=sources,
-        aliases=job.aliases.phrases,
+        aliases=options.aliases.phrases,
         backbone=used.backbone,
         fps=used.fps,
         feature_key=used.feature_key,

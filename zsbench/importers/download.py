@@ -8,14 +8,13 @@ from pathlib import Path
 
 import pooch
 
+from zsbench._utils.errors import InputError, require_extra
+from zsbench._utils.files import cache_folder
 from zsbench.core.dataset import Dataset
-from zsbench.core.errors import InputError
-from zsbench.encoders.kinds import require_extra
 from zsbench.importers.annotations import Annotations
-from zsbench.importers.assembly import Import, assemble
+from zsbench.importers.assembly import ImportOptions, assemble
 from zsbench.importers.layouts.voc import CREDIT, is_class_list, read_voc, year_folder
 from zsbench.importers.readers.archives import as_folder
-from zsbench.importers.readers.files import cache_folder
 from zsbench.importers.readers.wordnet import find_wordnet
 from zsbench.importers.sources import open_source
 
@@ -34,12 +33,14 @@ ARCHIVES = {
 }
 
 
-def get_dataset(name: str, job: Import, mirror: str | None, with_counts: bool) -> Dataset:
-    require_extra(f"data get {name}", "transformers", "PIL", "av")
+def get_dataset(
+    name: str, options: ImportOptions, mirror: str | None, with_counts: bool
+) -> Dataset:
+    require_extra("extract", f"data get {name}", "transformers", "PIL", "av")
     address = (mirror or ADDRESS).rstrip("/")
     archives = [_fetch(address, *archive) for archive in ARCHIVES[name].items()]
-    job = dataclasses.replace(
-        job,
+    options = dataclasses.replace(
+        options,
         description=CREDIT,
         strict=True,
         hierarchy=_wordnet(),
@@ -49,7 +50,7 @@ def get_dataset(name: str, job: Import, mirror: str | None, with_counts: bool) -
         year = year_folder(folder, name.removeprefix("voc"))
         annotations = read_voc(year)
         with open_source(year / "JPEGImages", wanted=annotations.ids) as pictures:
-            return assemble(job, annotations, pictures.only(annotations.ids))
+            return assemble(options, annotations, pictures.only(annotations.ids))
 
 
 def _fetch(address: str, archive: str, checksum: str) -> Path:

@@ -10,8 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from zsbench.core.errors import InputError, some
-from zsbench.core.recipe import StepsAxis
+from zsbench._utils.errors import InputError, some
+from zsbench.core.dataset import StepsAxis
 from zsbench.encoders.kinds import DEFAULT_BACKBONE, DEFAULT_FPS, BrokenFile, is_media
 from zsbench.importers.progress import track
 from zsbench.importers.readers.files import check_room, reading
@@ -23,7 +23,7 @@ from zsbench.importers.readers.names import (
     quoted,
     unmatched,
 )
-from zsbench.importers.sources import Source
+from zsbench.importers.sources import FeatureSource
 from zsbench.importers.staging import StagedFeatures, long_axes, segment
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ class FeatureOptions:
         return cls(**{f.name: given[f.name] for f in dataclasses.fields(cls) if f.name in given})
 
 
-def join(ids: Sequence[str], source: Source, strict: bool) -> dict[int, int]:
+def join(ids: Sequence[str], source: FeatureSource, strict: bool) -> dict[int, int]:
     """For each row of the source that is wanted, in order, the position of its id."""
     if source.names is None:
         if source.count != len(ids):
@@ -83,7 +83,7 @@ def join(ids: Sequence[str], source: Source, strict: bool) -> dict[int, int]:
 
 
 def stage(
-    source: Source,
+    source: FeatureSource,
     rows: Sequence[int],
     options: FeatureOptions,
     staged: StagedFeatures,
@@ -115,8 +115,8 @@ def stage(
 
 
 def _extracted(
-    source: Source, rows: Sequence[int], options: FeatureOptions
-) -> tuple[Source, list[int], FeatureOptions]:
+    source: FeatureSource, rows: Sequence[int], options: FeatureOptions
+) -> tuple[FeatureSource, list[int], FeatureOptions]:
     from zsbench.encoders.extractor import Extractor
 
     extractor = Extractor(options.backbone or DEFAULT_BACKBONE, options.fps or DEFAULT_FPS)
@@ -140,7 +140,7 @@ def _extracted(
     return cached, list(done), settled
 
 
-def _steps_axis(source: Source, rows: Sequence[int]) -> StepsAxis:
+def _steps_axis(source: FeatureSource, rows: Sequence[int]) -> StepsAxis:
     """The axis whose length differs between instances, or else the one that is usual."""
     shapes = []
     for row in rows[:1] if source.steps else rows[:: max(1, len(rows) // _PROBED)]:
@@ -156,7 +156,7 @@ def _steps_axis(source: Source, rows: Sequence[int]) -> StepsAxis:
 
 
 @contextmanager
-def _blamed(source: Source, row: int) -> Iterator[None]:
+def _blamed(source: FeatureSource, row: int) -> Iterator[None]:
     """Say which file or row an error is about."""
     try:
         yield

@@ -1,5 +1,6 @@
-"""Scores that another program made, joined to ids and labels."""
+"""Scores that another program made, and the true labels to which they are joined."""
 
+import dataclasses
 import logging
 import os
 from collections.abc import Sequence
@@ -8,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from zsbench.core.arrays import Array, real_array
-from zsbench.core.draw import Draw
-from zsbench.core.errors import InputError
+from zsbench._utils.errors import InputError, unknown
+from zsbench.core.arrays import ABSENT, IGNORED, Array, checked_targets, real_array
+from zsbench.core.split import Draw, method_seed
 from zsbench.core.task import Task
-from zsbench.importers.annotations import PART_COLUMNS
+from zsbench.importers.annotations import PART_COLUMNS, Annotations, read_annotations
 from zsbench.importers.readers.containers import open_arrays
 from zsbench.importers.readers.files import suffix
 from zsbench.importers.readers.names import (
@@ -23,9 +24,9 @@ from zsbench.importers.readers.names import (
     quoted,
     unmatched,
 )
-from zsbench.importers.readers.table import Table
+from zsbench.importers.readers.table import TableFile
+from zsbench.registry.choices import choose, load_source
 from zsbench.splits.file import SplitRecord, saved_splits
-from zsbench.study.run import method_seed
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +44,7 @@ class Scores:
     def read(cls, path: Path) -> "Scores":
         if suffix(path) == ".npy":
             return cls(path, read_matrix(path))
-        table = Table(path, "id")
+        table = TableFile(path, "id")
         key = table.require("id")
         labels = table.numeric_columns(key)
         rows = table.read(numbers=labels, filled=[key])
@@ -122,3 +123,60 @@ def split_of_task(folder: str | os.PathLike[str], task: Task) -> tuple[Path, Spl
             "wrote them, on a folder that has each trial once"
         )
     return next(iter(seeded), None)
+
+
+def read_targets(targets: str, separator: str | None, scores: Scores) -> Annotations:
+    path = Path(targets).expanduser()
+    if suffix(path) == ".h5" or not (path.suffix or path.is_file()):
+        dataset = load_source(choose("dataset", targets))
+        return Annotations(dataset.ids.tolist(), list(dataset.labels), dataset.targets)
+    if suffix(path) == ".npy":
+        truth = _named_like(scores, read_matrix(path), path)
+    else:
+        truth = read_annotations(path, separator, minus_one="ignored")
+    try:
+        checked = checked_targets(truth.targets)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    if np.sum(checked == IGNORED) > np.sum(checked == ABSENT):
+        log.warning("%s has more -1 than 0. Here -1 means ignored, and 0 absent", path)
+    truth = dataclasses.replace(truth, targets=checked)
+    return truth if truth.has_columns else _with_absent_labels(truth, scores)
+
+
+def _named_like(scores: Scores, matrix: Array, path: Path) -> Annotations:
+    if matrix.shape != scores.values.shape:
+        raise InputError(
+            f"{path} has shape {matrix.shape}, and {scores.path} {scores.values.shape}"
+        )
+    if scores.ids is not None:
+        log.warning("%s has no names: it is taken in the order of %s", path, scores.path)
+    rows, columns = (list(map(str, range(size))) for size in matrix.shape)
+    return Annotations(scores.ids or rows, scores.labels or columns, matrix)
+
+
+def _with_absent_labels(truth: Annotations, scores: Scores) -> Annotations:
+    """Lists cannot mention a label that no instance has, but it still competes in the ranking."""
+    if scores.labels is None:
+        raise InputError(f"{scores.path} has no names, so the targets need a column for each label")
+    _, absent = unmatched(truth.labels, scores.labels, match_labels(truth.labels, scores.labels))
+    if absent:
+        log.warning("no instance has these scored labels: %s", quoted(absent))
+    targets = np.pad(truth.targets, [(0, 0), (0, len(absent))])
+    return dataclasses.replace(truth, labels=truth.labels + absent, targets=targets)
+
+
+def split_test_rows(truth: Annotations, test: list[str], split: Path) -> Annotations:
+    rows = match_ids(test, truth.ids)
+    if lacking := unmatched(test, truth.ids, rows)[0]:
+        raise InputError(f"{split} has test ids that the targets lack: {quoted(lacking)}")
+    return truth.take_rows(list(rows.values()))
+
+
+def seen_mask(labels: list[str], unseen: list[str], where: Path | None, by_number: bool) -> Array:
+    unseen = list(dict.fromkeys(unseen))
+    columns = match_labels(unseen, labels)
+    if strays := unmatched(unseen, labels, columns)[0]:
+        hint = " The columns of .npy files go by number, from 0." if by_number else ""
+        raise InputError(f"{where}: {unknown('label', strays[0], labels)}{hint}")
+    return ~np.isin(np.arange(len(labels)), list(columns.values()))

@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import shortest_path
 
+from zsbench._utils.errors import InputError
 from zsbench.core.arrays import PRESENT, Array
-from zsbench.core.errors import InputError
 from zsbench.importers.aliases import Aliases
 from zsbench.importers.annotations import Annotations, read_annotations
 from zsbench.importers.layouts.coco import read_coco
@@ -24,7 +24,7 @@ from zsbench.importers.readers.names import (
     quoted,
     unmatched,
 )
-from zsbench.importers.readers.table import Table
+from zsbench.importers.readers.table import TableFile
 from zsbench.importers.readers.wordnet import WordNet, find_wordnet
 from zsbench.importers.vectors import LABEL_COLUMNS, find_labels
 
@@ -78,7 +78,7 @@ def path_lengths(links: Sequence[Link], nodes: Sequence[str]) -> Array:
 
 
 def _parent_table(path: Path) -> tuple[list[Link], dict[str, str]]:
-    table = Table(path, "parent")
+    table = TableFile(path, "parent")
     parent, child = table.require("parent"), table.require("child", *LABEL_COLUMNS)
     texts = table.read([parent], filled=[child]).texts
     parents, children = (list(map(folded, texts[column])) for column in (parent, child))
@@ -145,13 +145,13 @@ def _read_outside(path: Path, own: Annotations) -> Annotations | tuple[list[str]
             return read_voc(year_folder(folder, other_than=own.ids[0]), with_test=False)
     if suffix(path) == ".json":
         return read_coco({path: None})
-    table = Table(path, "id", "count", *LABEL_COLUMNS)
+    table = TableFile(path, "id", "count", *LABEL_COLUMNS)
     if table.find("id"):
         return read_annotations(path)
     return _pair_counts(table, own.labels) if table.find("count") else _square_counts(table)
 
 
-def _pair_counts(table: Table, labels: Sequence[str]) -> tuple[list[str], Array]:
+def _pair_counts(table: TableFile, labels: Sequence[str]) -> tuple[list[str], Array]:
     count = table.require("count")
     known = set(map(folded, labels))
     ends = [column for column in table.columns if column != count]
@@ -175,7 +175,7 @@ def _pair_counts(table: Table, labels: Sequence[str]) -> tuple[list[str], Array]
     return list(names), np.where(np.isnan(counts), 0, counts)
 
 
-def _square_counts(table: Table) -> tuple[list[str], Array]:
+def _square_counts(table: TableFile) -> tuple[list[str], Array]:
     key = table.key_column(*LABEL_COLUMNS)
     columns = table.numeric_columns(key)
     rows = table.read(numbers=columns, filled=[key])

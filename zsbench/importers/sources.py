@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from zsbench.core.arrays import Array
-from zsbench.core.errors import InputError, unknown
-from zsbench.core.recipe import StepsAxis
+from zsbench._utils.errors import InputError, unknown
+from zsbench._utils.files import files_under
+from zsbench.core.arrays import Array, StoredArray
+from zsbench.core.dataset import StepsAxis
 from zsbench.encoders.kinds import is_media
 from zsbench.importers.annotations import PART_COLUMNS
 from zsbench.importers.readers import containers
@@ -25,10 +26,10 @@ from zsbench.importers.readers.array_choice import (
     row_names,
     usual_one,
 )
-from zsbench.importers.readers.containers import Cells, Stored, open_arrays, transposed
-from zsbench.importers.readers.files import files_under, open_text, reading, suffix
+from zsbench.importers.readers.containers import Cells, open_arrays, transposed
+from zsbench.importers.readers.files import open_text, reading, suffix
 from zsbench.importers.readers.names import match_ids, natural, without_shared_suffix
-from zsbench.importers.readers.table import Table
+from zsbench.importers.readers.table import TableFile
 
 log = logging.getLogger(__name__)
 
@@ -38,14 +39,14 @@ _BLOCK_VALUES = 1 << 22
 
 
 @dataclass
-class Source:
+class FeatureSource:
     """Instances whose features can be read one at a time."""
 
     path: Path
     count: int
     names: list[str] | None
     """None where rows have only their position."""
-    open: Callable[[int], AbstractContextManager[Stored]]
+    open: Callable[[int], AbstractContextManager[StoredArray]]
     files: list[list[Path]] = field(default_factory=list)
     """Each instance's own file, or its frames, where it has any."""
     columns: list[str] | None = None
@@ -59,15 +60,15 @@ class Source:
     def of_matrix(
         cls,
         path: Path,
-        matrix: Stored,
+        matrix: StoredArray,
         names: list[str] | None,
         lengths: Array | None = None,
         columns: list[str] | None = None,
-    ) -> "Source":
+    ) -> "FeatureSource":
         size = max(1, _BLOCK_VALUES // max(1, int(np.prod(matrix.shape[1:]))))
         block = lru_cache(1)(lambda number: matrix[number * size : (number + 1) * size])
 
-        def row(index: int) -> AbstractContextManager[Stored]:
+        def row(index: int) -> AbstractContextManager[StoredArray]:
             values = block(index // size)[index % size]
             return nullcontext(values if lengths is None else values[: lengths[index]])
 
@@ -81,10 +82,10 @@ class Source:
         instances: Mapping[str, list[Path]],
         key: str | None,
         wanted: Sequence[str] = (),
-    ) -> "Source":
+    ) -> "FeatureSource":
         files = list(map(_features_among, instances.values()))
 
-        def open_instance(index: int) -> AbstractContextManager[Stored]:
+        def open_instance(index: int) -> AbstractContextManager[StoredArray]:
             own = files[index]
             return _open_file(own[0], key) if len(own) == 1 else nullcontext(_frames(own, key))
 
@@ -92,18 +93,20 @@ class Source:
             path, len(files), without_shared_suffix(wanted, list(instances)), open_instance, files
         )
 
-    def only(self, ids: Sequence[str]) -> "Source":
+    def only(self, ids: Sequence[str]) -> "FeatureSource":
         """The files of some ids, from a folder that is known to hold others too."""
         rows = sorted(match_ids(ids, self.names or []).values())
         names = [(self.names or [])[row] for row in rows]
         files = [self.files[row] for row in rows]
-        return Source(self.path, len(rows), names, lambda index: self.open(rows[index]), files)
+        return FeatureSource(
+            self.path, len(rows), names, lambda index: self.open(rows[index]), files
+        )
 
 
 @contextmanager
 def open_source(
     path: Path, key: str | None = None, wanted: Sequence[str] = (), ids: list[str] | None = None
-) -> Iterator[Source]:
+) -> Iterator[FeatureSource]:
     """The features at a path. `wanted` helps to tell layouts apart, and `ids` names bare rows."""
     if not path.exists():
         raise InputError(f"there is no file or folder at {path}")
@@ -111,7 +114,7 @@ def open_source(
         with as_folder([path]) as folder:
             yield _folder(path, folder, key, wanted)
     elif is_media(path):
-        yield Source.of_files(path, {path.stem: [path]}, key, wanted)
+        yield FeatureSource.of_files(path, {path.stem: [path]}, key, wanted)
     elif suffix(path) in TEXT_SUFFIXES:
         yield _named(_table(path), ids)
     elif suffix(path) in containers.SUFFIXES:
@@ -122,7 +125,7 @@ def open_source(
         raise InputError(f"cannot read features from {path}: give a folder, or one of {kinds}")
 
 
-def _named(source: Source, ids: list[str] | None) -> Source:
+def _named(source: FeatureSource, ids: list[str] | None) -> FeatureSource:
     if ids is not None:
         if len(ids) != source.count:
             raise InputError(
@@ -132,23 +135,23 @@ def _named(source: Source, ids: list[str] | None) -> Source:
     return source
 
 
-def _table(path: Path) -> Source:
-    table = Table(path, "id")
+def _table(path: Path) -> FeatureSource:
+    table = TableFile(path, "id")
     if table.find("id") is None and (matrix := _bare_numbers(table)) is not None:
         first, rest = matrix[:, 0], matrix[:, 1:]
         if len(set(first)) == len(first) > 2 and not (first % 1).any() and (rest % 1).any():
             raise InputError(
                 f"{path}: the first column looks like ids: add a header that says `id`"
             )
-        return Source.of_matrix(path, matrix, None)
+        return FeatureSource.of_matrix(path, matrix, None)
     key = table.require("id")
     reserved = [table.find(name) for name in (*PART_COLUMNS, "group", "label", "labels")]
     columns = table.numeric_columns(key, *reserved)
     rows = table.read(numbers=columns, dtype=np.float32, filled=[key])
-    return Source.of_matrix(path, rows.numbers, rows.texts[key], columns=columns)
+    return FeatureSource.of_matrix(path, rows.numbers, rows.texts[key], columns=columns)
 
 
-def _bare_numbers(table: Table) -> Array | None:
+def _bare_numbers(table: TableFile) -> Array | None:
     """The matrix of a file with no header, whose numbers may be separated by spaces."""
     if len(table.columns) == 1 and re.match(r"[-+.\d]\S*\s+[-+.\d]", table.columns[0]):
         with reading(table.path), open_text(table.path) as file:
@@ -159,15 +162,15 @@ def _bare_numbers(table: Table) -> Array | None:
 
 
 def _container(
-    path: Path, arrays: dict[str, Stored], key: str | None, wanted: Sequence[str], count: int
-) -> Source:
+    path: Path, arrays: dict[str, StoredArray], key: str | None, wanted: Sequence[str], count: int
+) -> FeatureSource:
     if key and key not in {name.rpartition("/")[2] for name in arrays} | set(arrays):
         raise InputError(f"{path}: {unknown('array', key, arrays)}")
     matrices = matrices_among(arrays)
     if not matrices:
         raise InputError(f"{path} holds no array of real numbers")
     name = key if key in arrays else None if key else usual_one(matrices)
-    entries: dict[str, dict[str, Stored]] = {}
+    entries: dict[str, dict[str, StoredArray]] = {}
     for entry, array in arrays.items():
         outer, _, inner = entry.partition("/")
         entries.setdefault(outer, {})[inner or outer] = array
@@ -182,18 +185,18 @@ def _container(
             "features, as a row for each instance, with --feature-key"
         )
     groups = list(entries.values())
-    return Source(
+    return FeatureSource(
         path, len(names), names, lambda i: nullcontext(choose_array(groups[i], key, path))
     )
 
 
 def _matrix(
-    path: Path, arrays: dict[str, Stored], name: str, wanted: Sequence[str], count: int
-) -> Source:
+    path: Path, arrays: dict[str, StoredArray], name: str, wanted: Sequence[str], count: int
+) -> FeatureSource:
     matrix = arrays[name]
     if isinstance(matrix, Cells):
         cells, names = matrix.items, row_names(path, arrays, matrix.shape, wanted)
-        return Source(path, len(cells), names, lambda row: nullcontext(cells[row]))
+        return FeatureSource(path, len(cells), names, lambda row: nullcontext(cells[row]))
     if len(matrix.shape) == 1 and not wanted:
         matrix = matrix[()][None]
     if len(matrix.shape) < 2:
@@ -210,10 +213,10 @@ def _matrix(
         lengths = np.ravel(arrays["lengths"][()]).astype(int)
         if len(lengths) != matrix.shape[0] or lengths.min() < 1 or lengths.max() > matrix.shape[1]:
             raise InputError(f"{path}: lengths must give each row 1 to {matrix.shape[1]} steps")
-    return Source.of_matrix(path, matrix, names, lengths)
+    return FeatureSource.of_matrix(path, matrix, names, lengths)
 
 
-def _folder(path: Path, folder: Path, key: str | None, wanted: Sequence[str]) -> Source:
+def _folder(path: Path, folder: Path, key: str | None, wanted: Sequence[str]) -> FeatureSource:
     kinds = containers.SUFFIXES + TEXT_SUFFIXES
     found = [file for file in files_under(folder) if suffix(file) in kinds or is_media(file)]
     by_parent: dict[Path, list[Path]] = {}
@@ -233,7 +236,7 @@ def _folder(path: Path, folder: Path, key: str | None, wanted: Sequence[str]) ->
             instances[name] = [file]
     if not instances:
         raise InputError(f"{path} holds no features ({', '.join(kinds)}), pictures or videos")
-    return Source.of_files(path, instances, key, wanted)
+    return FeatureSource.of_files(path, instances, key, wanted)
 
 
 def _features_among(files: list[Path]) -> list[Path]:
@@ -249,7 +252,7 @@ def _holds_frames(folder: Path, files: list[Path], ids: Collection[str]) -> bool
 
 
 @contextmanager
-def _open_file(path: Path, key: str | None) -> Iterator[Stored]:
+def _open_file(path: Path, key: str | None) -> Iterator[StoredArray]:
     if suffix(path) in containers.SUFFIXES:
         with open_arrays(path) as arrays:
             yield choose_array(arrays, None if suffix(path) == ".npy" else key, path)
@@ -262,11 +265,11 @@ def _text_numbers(path: Path) -> Array:
         text = file.read()
         if text.strip() and not re.search("[,;]", text):
             return np.loadtxt(text.splitlines(), np.float32, ndmin=2)
-    table = Table(path)
+    table = TableFile(path)
     return table.read(numbers=sorted(table.columns, key=natural), dtype=np.float32).numbers
 
 
-def _frames(files: list[Path], key: str | None) -> Stored:
+def _frames(files: list[Path], key: str | None) -> StoredArray:
     """A sequence with a file for each step."""
 
     def vector(file: Path) -> Array:
@@ -284,4 +287,4 @@ def _frames(files: list[Path], key: str | None) -> Stored:
             raise InputError(f"{odd[0]} does not have the {len(first)} values of {files[0].name}")
         return np.stack(list(vectors.values()))
 
-    return containers.Lazy((len(files), len(first)), first.dtype, read)
+    return containers.LazyArray((len(files), len(first)), first.dtype, read)

@@ -6,10 +6,9 @@ from typing import IO
 
 import numpy as np
 
-from zsbench.core.arrays import Array
-from zsbench.core.errors import InputError
-from zsbench.core.recipe import StepsAxis
-from zsbench.importers.readers.containers import Stored
+from zsbench._utils.errors import InputError
+from zsbench.core.arrays import Array, StoredArray
+from zsbench.core.dataset import StepsAxis
 
 _BLOCK_VALUES = 1 << 22
 
@@ -19,7 +18,7 @@ def long_axes(shape: Sequence[int]) -> list[int]:
     return [axis for axis, size in enumerate(shape) if size != 1]
 
 
-def segment(array: Stored, segments: int, steps_axis: StepsAxis) -> Array:
+def segment(array: StoredArray, segments: int, steps_axis: StepsAxis) -> Array:
     """The means of at most `segments` runs of steps, cut as `np.array_split` cuts."""
     axes = long_axes(array.shape)
     if array.dtype.kind not in "biuf":
@@ -45,7 +44,7 @@ def segment(array: Stored, segments: int, steps_axis: StepsAxis) -> Array:
 
 
 class StagedFeatures:
-    """A `FeatureStore` that grows in a file. It pads rows to the longest when they are read."""
+    """A `StoredArray` that grows in a file. It pads rows to the longest when they are read."""
 
     dtype = np.dtype(np.float32)
 

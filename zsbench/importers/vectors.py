@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from zsbench._utils.errors import InputError, require_extra
 from zsbench.core.arrays import Array
-from zsbench.core.errors import InputError
-from zsbench.encoders.kinds import DEFAULT_ENCODER, lasting_name, require_extra
+from zsbench.encoders.kinds import DEFAULT_ENCODER, lasting_name
 from zsbench.importers.aliases import Aliases
 from zsbench.importers.readers.containers import SUFFIXES, open_arrays
 from zsbench.importers.readers.files import suffix
 from zsbench.importers.readers.names import check_unique, match_labels, natural, quoted
-from zsbench.importers.readers.table import Table
+from zsbench.importers.readers.table import TableFile
 from zsbench.importers.readers.words import holds_words, read_words
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ def label_vectors(
     if not path.is_file():
         if not path.is_dir() and not _may_be_on_the_hub(source):
             raise InputError(f"there is no file or folder of label vectors at {source}")
-        require_extra("a sentence encoder", "transformers")
+        require_extra("extract", "a sentence encoder", "transformers")
         from zsbench.encoders.sentences import encode
 
         vectors = encode(source, [aliases.phrase(label) for label in labels])
@@ -85,7 +85,7 @@ def _bare_matrix(path: Path, count: int, in_order: bool) -> Array:
 
 
 def _from_table(path: Path, labels: Sequence[str], aliases: Aliases) -> list[Array | None]:
-    table = Table(path, *LABEL_COLUMNS)
+    table = TableFile(path, *LABEL_COLUMNS)
     key = table.key_column(*LABEL_COLUMNS)
     columns = sorted(table.numeric_columns(key, table.find("id"), table.find("index")), key=natural)
     rows = table.read(numbers=columns, filled=[key])

@@ -2,23 +2,19 @@
 
 import copy
 import os
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from zsbench.core.dataset import Dataset
-from zsbench.core.draw import Draw
-from zsbench.core.errors import InputError, Unsupported, plugin_code
-from zsbench.core.method import Method
-from zsbench.core.recipe import Recipe
-from zsbench.core.split import Split, draw_split
+from zsbench._utils.errors import InputError, Unsupported, plugin_code
+from zsbench.core.dataset import Dataset, Recipe
+from zsbench.core.method import Method, fit_method
+from zsbench.core.split import Draw, Split, draw_split, method_seed
+from zsbench.core.task import OnLog, make_task
 from zsbench.models.model import Model, Training
-from zsbench.registry.choices import Item, choose
-from zsbench.registry.parameters import fresh
+from zsbench.registry.choices import choose, load_source
 from zsbench.splits.protocols import Supervised
-from zsbench.study.datasets import load_source
-from zsbench.study.run import OnLog, labels_of, make_task, method_seed, seed_everything
+from zsbench.training.runtime import runtime
 
 
 def fit(
@@ -39,23 +35,19 @@ def fit(
     """
     if protocol is not None and all_rows:
         raise InputError("a protocol chooses the rows itself: leave out --all-rows")
-    chosen = choose("method", Item(method))
-    data = load_source(choose("dataset", Item(dataset)))
+    chosen = choose("method", method)
+    data = load_source(choose("dataset", dataset))
     embedding = data.embedding_name(embedding)
     draw = Draw(seed, trial)
     if protocol is None:
         split = _whole(data, draw, all_rows)
     else:
-        drawing = choose("protocol", Item(protocol))
+        drawing = choose("protocol", protocol)
         split = draw_split(drawing.plugin, drawing.spec, data, draw)
-    labels = labels_of(data, embedding, split.seen)
-    task = make_task(data, split, labels, seed=method_seed(draw), on_log=on_log)
-    runtime = import_module("zsbench.training.runtime").runtime
+    task = make_task(data, embedding, split, seed=method_seed(draw), on_log=on_log)
     with runtime(threads, task.precision), plugin_code(f"method {chosen.spec} failed"):
-        seed_everything(task.seed)
-        trained = fresh(chosen.plugin)
         try:
-            trained.fit(task)
+            trained = fit_method(chosen.plugin, task)
         except Unsupported as reason:
             hint = "" if protocol else ". Every label is seen here; -p ifs holds some out"
             raise InputError(f"{chosen.spec} cannot train on this: {reason}{hint}") from None
@@ -68,7 +60,7 @@ def fit(
         dim=data.instances.dim,
         recipe=data.recipe or Recipe(),
     )
-    return Model(trained, labels, training)
+    return Model(trained, task.labels, training)
 
 
 def _whole(dataset: Dataset, draw: Draw, all_rows: bool) -> Split:

@@ -9,17 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
+from zsbench._utils.errors import InputError
+from zsbench._utils.files import cache_folder
 from zsbench.core.arrays import Array
-from zsbench.core.errors import InputError
 from zsbench.core.instances import Instances
 from zsbench.core.preprocessing import unit_length
 from zsbench.core.task import Labels
 from zsbench.encoders.kinds import is_media, lasting_name
 from zsbench.importers.aliases import Aliases
 from zsbench.importers.features import FeatureOptions, stage
-from zsbench.importers.readers.files import cache_folder
 from zsbench.importers.readers.names import match_labels, natural_order, quoted, unmatched
-from zsbench.importers.sources import Source, open_source
+from zsbench.importers.sources import FeatureSource, open_source
 from zsbench.importers.staging import StagedFeatures
 from zsbench.importers.vectors import label_vectors
 from zsbench.models.model import Model, Training
@@ -56,12 +56,12 @@ def read_instances(
         names: list[str] = []
         # The key that was used in training is for files that hold one instance each.
         key, own_key = options.feature_key, options.feature_key or recipe.feature_key
-        openers: list[AbstractContextManager[Source]] = [
+        openers: list[AbstractContextManager[FeatureSource]] = [
             open_source(path, own_key if path.is_dir() else key, ids=ids) for path in others
         ]
         if singles:
             instances = {str(path): [path] for path in singles}
-            openers.insert(0, nullcontext(Source.of_files(singles[0], instances, own_key)))
+            openers.insert(0, nullcontext(FeatureSource.of_files(singles[0], instances, own_key)))
         for opener in openers:
             with opener as opened:
                 source = _prepared(opened, training, options, own_key)
@@ -74,8 +74,8 @@ def read_instances(
 
 
 def _prepared(
-    source: Source, training: Training, options: FeatureOptions, key: str | None
-) -> Source:
+    source: FeatureSource, training: Training, options: FeatureOptions, key: str | None
+) -> FeatureSource:
     if source.count == 0:
         raise InputError(f"{source.path} holds no instance")
     if options.backbone is None and any(is_media(files[0]) for files in source.files):
@@ -85,11 +85,11 @@ def _prepared(
         )
     if source.steps == 1 and source.names is None and training.steps > 1:
         # To a model of sequences, a matrix without ids is one sequence.
-        source = Source.of_files(source.path, {str(source.path): [source.path]}, key)
+        source = FeatureSource.of_files(source.path, {str(source.path): [source.path]}, key)
     return dataclasses.replace(source, steps_axis=training.recipe.steps_axis, dim=training.dim)
 
 
-def _column_order(source: Source, trained: list[str] | None) -> list[int]:
+def _column_order(source: FeatureSource, trained: list[str] | None) -> list[int]:
     """Where the source has each of the model's features, which are sorted by name."""
     if not trained:
         return list(range(len(source.columns or [])))

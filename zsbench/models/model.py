@@ -10,17 +10,17 @@ from typing import Any
 from pydantic import BaseModel, PositiveInt
 
 from zsbench import __version__
+from zsbench._utils.errors import InputError, PluginError, Unsupported, plugin_code
 from zsbench._utils.formats import open_archive, pack, unpack, write_archive
 from zsbench.core.arrays import Array
-from zsbench.core.errors import InputError, PluginError, Unsupported, plugin_code
+from zsbench.core.dataset import Recipe
 from zsbench.core.instances import Instances
-from zsbench.core.method import Method
-from zsbench.core.recipe import Recipe
+from zsbench.core.method import Method, score_matrices
+from zsbench.core.parameters import defaults
 from zsbench.core.task import Labels
-from zsbench.registry import discovery as registry
-from zsbench.registry.parameters import build, defaults, read_parameter
-from zsbench.registry.specs import format_value
-from zsbench.study.run import score_matrices
+from zsbench.registry import discovery
+from zsbench.registry.parameters import build, read_parameter
+from zsbench.registry.specs import format_value, join_spec
 
 FORMAT, VERSION = "zsbench-model", 1
 
@@ -61,7 +61,7 @@ class Model:
                 f"the features have {instances.dim:,} values, but the model was trained on "
                 f"{self.training.dim:,}"
             )
-        name = registry.name_of("method", type(self.method))
+        name = discovery.name_of("method", type(self.method))
         with plugin_code(f"{name} failed to score"):
             try:
                 seed = self.training.seed
@@ -71,7 +71,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write arrays and JSON alone. An existing file is replaced once the new one is whole."""
-        name = registry.name_of("method", type(self.method))
+        name = discovery.name_of("method", type(self.method))
         arrays: dict[str, Array] = {}
         with plugin_code(f"{name} cannot be saved"):
             try:
@@ -98,7 +98,7 @@ def load_model(path: str | os.PathLike[str], method: type[Method] | None = None)
         except TypeError as error:
             raise ValueError(error) from None
     try:
-        cls = method or registry.find("method", header.method).load(Method)
+        cls = method or discovery.find("method", header.method).load(Method)
         plugin: Method = build(cls, header.method, header.parameters)
     except InputError as error:
         raise InputError(f"{file} needs its method installed, as it was saved: {error}") from None
@@ -128,9 +128,8 @@ def _parameter_texts(method: Method, name: str) -> dict[str, str]:
 def _pinned(value: Any) -> str:
     """A value's text, with every parameter of a method in it written out."""
     if isinstance(value, Method):
-        name = registry.name_of("method", type(value))
-        listed = ",".join(f"{key}={text}" for key, text in _parameter_texts(value, name).items())
-        return format_value(f"{name}:{listed}")
+        name = discovery.name_of("method", type(value))
+        return format_value(join_spec(name, _parameter_texts(value, name)))
     if isinstance(value, list | tuple):
         return f"[{','.join(map(_pinned, value))}]"
     return format_value(value.value if isinstance(value, Enum) else value)

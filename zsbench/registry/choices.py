@@ -7,17 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from zsbench._utils.errors import InputError, PluginError, plugin_code, unknown
 from zsbench.core.dataset import Dataset, DatasetSource, InMemory
-from zsbench.core.errors import InputError, PluginError, unknown
 from zsbench.core.method import Method
 from zsbench.core.metric import Metric
+from zsbench.core.parameters import parameters, required
+from zsbench.core.scenario import Scenario
 from zsbench.core.split import Protocol
 from zsbench.data.file import DatasetFile, data_folders, named_files
-from zsbench.registry import discovery as registry
+from zsbench.registry import discovery
 from zsbench.registry.file_specs import load_class, parse_file_spec
-from zsbench.registry.parameters import build, changed_parameters, checked, parameters, required
+from zsbench.registry.parameters import build, changed_parameters, checked
 from zsbench.registry.specs import format_spec, parse_spec
-from zsbench.scenarios import Scenario
 from zsbench.splits.file import SavedSplits
 
 P = TypeVar("P")
@@ -36,8 +37,8 @@ class MissingDataset(InputError):
 
 
 @dataclass(frozen=True)
-class Item:
-    """One thing that the user chose, and the folder from which its relative paths start."""
+class Request:
+    """A spec, path or object that the user asked for. Its relative paths start from `folder`."""
 
     value: Any
     name: str | None = None
@@ -54,31 +55,35 @@ class Choice(Generic[P]):
     spec: str
     name: str
     given: frozenset[str]
-    item: Item
+    request: Request
 
 
-def choose(kind: str, item: Item) -> Choice[Any]:
-    if isinstance(item.value, str | os.PathLike):
-        spec = os.fspath(item.value).strip()
-        plugin, given = _from_text(kind, spec, item.folder)
+def choose(kind: str, wanted: Any) -> Choice[Any]:
+    """The plugin for a spec, a path, a class or an object, which may come in a `Request`."""
+    request = wanted if isinstance(wanted, Request) else Request(wanted)
+    if isinstance(request.value, str | os.PathLike):
+        spec = os.fspath(request.value).strip()
+        plugin, given = _from_text(kind, spec, request.folder)
     else:
-        plugin, spec, given = _from_object(kind, item.value)
-    return Choice(plugin, spec, item.name or spec, frozenset(given), item)
+        plugin, spec, given = _from_object(kind, request.value)
+    return Choice(plugin, spec, request.name or spec, frozenset(given), request)
 
 
 def choose_all(
-    kind: str, items: Iterable[Item], failures: list[str], tuned: bool = False
+    kind: str, requests: Iterable[Request], broken: list[str] | None = None, tuned: bool = False
 ) -> list[Choice[Any]]:
-    """Each distinct plugin once, in the order given. A broken one is added to `failures`.
+    """Each distinct plugin once, in the order given. A broken one is added to `broken`, if given.
 
     Under tuning, giving a parameter its default value fixes it, which makes another choice.
     """
     chosen: list[Choice[Any]] = []
-    for item in _expand(kind, items):
+    for request in _expand(kind, requests):
         try:
-            choice = choose(kind, item)
+            choice = choose(kind, request)
         except PluginError as error:
-            failures.append(str(error))
+            if broken is None:
+                raise
+            broken.append(str(error))
             continue
         rivals = (other for other in chosen if not tuned or other.given == choice.given)
         if not any(_same(choice, other) for other in rivals):
@@ -88,21 +93,29 @@ def choose_all(
     return chosen
 
 
+def load_source(source: Choice[DatasetSource], dev: bool = False) -> Dataset:
+    with plugin_code(f"dataset {source.spec} failed"):
+        dataset = source.plugin.load()
+        if not isinstance(dataset, Dataset):
+            raise TypeError(f"load() must return a zsbench.Dataset, not {type(dataset).__name__}")
+    return dataset.without_test() if dev else dataset
+
+
 def distinct_name(name: str, taken: list[str]) -> str:
     """Two different things under one name would be averaged into one row."""
     candidates = [name, *(f"{name} #{number}" for number in range(2, len(taken) + 2))]
     return next(candidate for candidate in candidates if candidate not in taken)
 
 
-def _expand(kind: str, items: Iterable[Item]) -> Iterable[Item]:
-    for item in items:
-        if isinstance(item.value, str) and item.value == "all":
-            yield from (Item(e.name) for e in registry.entries(kind) if _needs_no_parameter(e))
+def _expand(kind: str, requests: Iterable[Request]) -> Iterable[Request]:
+    for request in requests:
+        if isinstance(request.value, str) and request.value == "all":
+            yield from (Request(e.name) for e in discovery.entries(kind) if _needs_no_parameter(e))
         else:
-            yield item
+            yield request
 
 
-def _needs_no_parameter(entry: registry.Entry) -> bool:
+def _needs_no_parameter(entry: discovery.Entry) -> bool:
     try:
         return not required(entry.load(BASES[entry.kind]))
     except PluginError:
@@ -119,12 +132,12 @@ def _from_text(kind: str, spec: str, folder: Path) -> tuple[Any, Iterable[str]]:
     if kind == "dataset" and (data := _dataset_file(spec, path)):
         return DatasetFile(data.resolve()), ()
     name, texts = parse_spec(spec)
-    return build(registry.find(kind, name).load(BASES[kind]), name, texts, folder), texts
+    return build(discovery.find(kind, name).load(BASES[kind]), name, texts, folder), texts
 
 
 def _dataset_file(spec: str, path: Path) -> Path | None:
     """The file that a dataset spec means, or None if it means a plugin."""
-    plugins = [entry.name for entry in registry.entries("dataset")]
+    plugins = [entry.name for entry in discovery.entries("dataset")]
     name = spec.partition(":")[0].strip()
     if os.path.isfile(path):  # noqa: PTH113 - Path's raises on a spec too long for a file name
         return path
@@ -149,14 +162,14 @@ def _from_object(kind: str, plugin: Any) -> tuple[Any, str, Iterable[str]]:
         raise InputError(
             f"a {kind} is a spec or a zsbench.{BASES[kind].__name__}, not {type(plugin).__name__}"
         )
-    name = registry.name_of(kind, type(plugin))
+    name = discovery.name_of(kind, type(plugin))
     given = changed_parameters(plugin)
     return checked(plugin, name), format_spec(name, given), given
 
 
 def _same(one: Choice[Any], other: Choice[Any]) -> bool:
     """Whether two plugins have one canonical form. A count of 1 is not a fraction of 1.0."""
-    if type(one.plugin) is not type(other.plugin) or one.item.space != other.item.space:
+    if type(one.plugin) is not type(other.plugin) or one.request.space != other.request.space:
         return False
     mine, theirs = parameters(one.plugin), parameters(other.plugin)
     try:

@@ -4,10 +4,9 @@ import inspect
 from dataclasses import dataclass
 from functools import reduce
 from importlib import import_module
+from importlib.metadata import Distribution, distributions
 
-import entrypoints
-
-from zsbench.core.errors import InputError, PluginError, plugin_code, unknown
+from zsbench._utils.errors import InputError, PluginError, plugin_code, unknown
 
 
 @dataclass(frozen=True)
@@ -39,17 +38,18 @@ class Entry:
 
 def entries(kind: str) -> list[Entry]:
     """The plugins of a kind (method, dataset, protocol, scenario or metric), by name."""
-    found = {
-        (point.name, point.module_name, point.object_name): Entry(
-            kind,
-            point.name,
-            point.module_name,
-            point.object_name or "",
-            point.distro.name,
-            point.distro.version or "",
-        )
-        for point in entrypoints.get_group_all(f"zsbench.{kind}s")
-    }
+    group = f"zsbench.{kind}s"
+    owners: dict[str, Distribution] = {}
+    for owner in distributions():
+        # Parsing the entry points of every library would take most of a stored study's time.
+        if group in (owner.read_text("entry_points.txt") or ""):
+            owners.setdefault(owner.name.replace("-", "_"), owner)  # The first on the path wins.
+    found = {}
+    for name, owner in owners.items():
+        version = owner.version or ""
+        for point in owner.entry_points.select(group=group):
+            entry = Entry(kind, point.name, point.module, point.attr or "", name, version)
+            found[point.name, point.value] = entry
     return sorted(found.values(), key=lambda entry: entry.name)
 
 

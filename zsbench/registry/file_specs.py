@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
+from zsbench._utils.errors import InputError, plugin_code, unknown
 from zsbench._utils.hashing import digest
-from zsbench.core.errors import InputError, plugin_code, unknown
 from zsbench.registry.specs import parse_spec
 
 _FILE_SPEC = re.compile(r"(?P<file>[^=]+?\.py)(?::(?P<name>\w*)(?:[:,](?P<rest>.*))?)?", re.DOTALL)

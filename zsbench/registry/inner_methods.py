@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator, ValidationInfo
 
-from zsbench.core.errors import InputError
+from zsbench._utils.errors import InputError
 from zsbench.core.method import Method
-from zsbench.registry import discovery as registry
+from zsbench.registry import discovery
 from zsbench.registry.file_specs import parse_file_spec
 from zsbench.registry.parameters import build, changed_parameters, checked
 from zsbench.registry.specs import format_spec, format_value, parse_spec
@@ -15,7 +15,7 @@ from zsbench.registry.specs import format_spec, format_value, parse_spec
 
 def _read(value: Any, info: ValidationInfo) -> Method:
     if isinstance(value, Method):
-        return checked(value, registry.name_of("method", type(value)))
+        return checked(value, discovery.name_of("method", type(value)))
     if not isinstance(value, str):
         raise InputError("should be a method's spec")
     # A saved model holds its parameters as specs, and loading one must not run a file's code.
@@ -23,12 +23,12 @@ def _read(value: Any, info: ValidationInfo) -> Method:
         raise InputError("a method inside another must be installed, or be an object from Python")
     name, texts = parse_spec(value)
     folder = (info.context or {}).get("folder", Path())
-    return build(registry.find("method", name).load(Method), name, texts, folder)
+    return build(discovery.find("method", name).load(Method), name, texts, folder)
 
 
 @format_value.register(Method)
 def _format(method: Method) -> str:
-    name = registry.name_of("method", type(method))
+    name = discovery.name_of("method", type(method))
     return format_value(format_spec(name, changed_parameters(method)))
 
 

@@ -1,6 +1,5 @@
-"""A plugin's parameters are its dataclass fields: this module reads, checks and sets them."""
+"""Makes plugins from the texts of their parameters, which are checked against the fields' types."""
 
-import copy
 import dataclasses
 import json
 import math
@@ -11,32 +10,13 @@ from typing import Any, TypeVar, get_type_hints
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
-from zsbench.core.errors import InputError, plugin_code, unknown
+from zsbench._utils.errors import InputError, plugin_code, unknown
+from zsbench.core.parameters import defaults, fresh, parameters, required
 from zsbench.registry.specs import format_value, parse_value
 
 P = TypeVar("P")
 
 _KEYWORDS = {"none": None, "true": True, "false": False}
-
-
-def defaults(cls: type) -> dict[str, Any]:
-    """Each parameter's default, or `dataclasses.MISSING` where it has none."""
-    fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
-    return {
-        field.name: field.default_factory() if callable(field.default_factory) else field.default
-        for field in fields
-        if field.init
-    }
-
-
-def required(cls: type) -> list[str]:
-    return [name for name, value in defaults(cls).items() if value is dataclasses.MISSING]
-
-
-def parameters(plugin: object) -> dict[str, Any]:
-    if dataclasses.is_dataclass(plugin):
-        return {name: getattr(plugin, name) for name in defaults(type(plugin))}
-    return dict(vars(plugin))
 
 
 def changed_parameters(plugin: object) -> dict[str, Any]:
@@ -47,14 +27,6 @@ def changed_parameters(plugin: object) -> dict[str, Any]:
         if usual.get(name, dataclasses.MISSING) is dataclasses.MISSING
         or format_value(value) != format_value(usual[name])
     }
-
-
-def fresh(plugin: P, **changes: Any) -> P:
-    """A new plugin with the same parameters, which shares no state with the old one."""
-    cls = type(plugin)
-    if defaults(cls):
-        return cls(**copy.deepcopy(parameters(plugin) | changes))
-    return copy.deepcopy(plugin)
 
 
 def build(cls: type[P], name: str, texts: Mapping[str, str], folder: Path = Path()) -> P:

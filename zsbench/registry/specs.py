@@ -8,7 +8,7 @@ from functools import singledispatch
 from pathlib import PurePath
 from typing import Any
 
-from zsbench.core.errors import InputError
+from zsbench._utils.errors import InputError
 
 # A quote opens a string only at the start of a value, so that `file=Bob's.txt` is a bare word.
 _TOKEN = re.compile(r"""(?<![^=,\[{\s])(?:"(?:\\.|[^"\\])*"|'[^']*')|.""", re.DOTALL)
@@ -43,7 +43,12 @@ def parse_value(text: str) -> Any:
 
 
 def format_spec(name: str, parameters: Mapping[str, Any]) -> str:
-    listed = ",".join(f"{key}={format_value(value)}" for key, value in parameters.items())
+    return join_spec(name, {key: format_value(value) for key, value in parameters.items()})
+
+
+def join_spec(name: str, texts: Mapping[str, str]) -> str:
+    """The reverse of `parse_spec`."""
+    listed = ",".join(f"{key}={text}" for key, text in texts.items())
     return f"{name}:{listed}" if listed else name
 
 
@@ -69,7 +74,10 @@ def _split_at_top_level(text: str) -> list[str]:
     parts = [""]
     depth = 0
     for token in _TOKEN.findall(text):
-        depth += (token in ("[", "{")) - (token in ("]", "}"))
+        if token in ("[", "{"):
+            depth += 1
+        elif token in ("]", "}"):
+            depth -= 1
         if token == "," and depth == 0:
             parts.append("")
         else:

@@ -1,31 +1,25 @@
 """Which method is better, by how much, and how sure that is."""
 
-import dataclasses
-from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 
-from zsbench.core.errors import InputError, unknown
-from zsbench.reports.rows import grouped, settings, summarise
+from zsbench._utils.errors import InputError, unknown
+from zsbench.reports.rows import RowKey, all_rows
 from zsbench.reports.statistics import PairedTest, holm, split_overlap
-from zsbench.store.manifest import Manifest, MeasureRecord, Outcome
-from zsbench.study.measures import Value
+from zsbench.store.manifest import StudyRecord
+from zsbench.store.outcomes import MeasureRecord, Outcome, Setting, by_benchmark, by_method
+
+TrialPair = tuple[list[Outcome], list[Outcome]]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Difference:
+class Difference(RowKey):
     """`method` less `against`, over the trials in which both have a value. In fractions."""
 
-    dataset: str
-    embedding: str
-    protocol: str
-    scenario: str
-    metric: str
-    method: str
     against: str
     trials: int
     difference: float
@@ -36,21 +30,22 @@ class Difference:
     significant: bool = False
     trials_needed: int | None = None
     overlap: float
-    synthetic: bool
 
 
 @dataclass(frozen=True)
 class MeanRanks:
-    """Of the methods that have a value in every setting that counts; 1 is the best."""
+    """Of the methods that have a value on every benchmark that counts; 1 is the best."""
 
     measure: MeasureRecord
-    settings: int
+    benchmarks: int
     ranks: dict[str, float]
 
 
 @dataclass(frozen=True)
 class Comparison:
-    manifest: Manifest
+    study: StudyRecord
+    names: dict[str, str]
+    """The display name of each method."""
     measures: list[MeasureRecord]
     alpha: float
     differences: list[Difference]
@@ -58,48 +53,49 @@ class Comparison:
 
 
 def compare(
-    manifest: Manifest, measures: list[MeasureRecord], against: str | None, alpha: float
+    outcomes: list[Outcome],
+    measures: list[MeasureRecord],
+    study: StudyRecord,
+    against: str | None,
+    alpha: float,
 ) -> Comparison:
     if not 0 < alpha < 1:
         raise InputError(f"alpha must be between 0 and 1, not {alpha}")
-    reference = None if against is None else _method_named(manifest, against)
-    differences = [
-        difference
-        for outcomes in settings(manifest)
-        for difference in _family(manifest, outcomes, measures, reference, alpha)
-    ]
+    reference = None if against is None else _method_named(outcomes, against)
+    differences = []
+    for rivals in by_benchmark(outcomes):
+        differences += _test_together(_pairs(rivals, reference), measures, alpha)
     if not differences:
-        raise InputError(
-            "nothing to compare: that takes two methods with scores on the same splits"
-        )
-    ranks = [_mean_ranks(manifest, measure) for measure in measures]
-    return Comparison(manifest, measures, alpha, differences, [r for r in ranks if r.ranks])
+        raise InputError("nothing to compare: it takes two methods with scores on the same splits")
+    names = {outcome.method: outcome.name for outcome in outcomes}
+    ranks = [_mean_ranks(outcomes, measure, study) for measure in measures]
+    return Comparison(study, names, measures, alpha, differences, [r for r in ranks if r.ranks])
 
 
-def headline_measures(manifest: Manifest, scenarios: bool, metrics: bool) -> list[MeasureRecord]:
-    """Unseen L-MAP and I-MAP, or the nearest that the run has; flags keep all of either kind.
+def headline_measures(
+    outcomes: list[Outcome],
+    measures: list[MeasureRecord],
+    all_scenarios: bool = False,
+    all_metrics: bool = False,
+) -> list[MeasureRecord]:
+    """Unseen L-MAP and I-MAP, or the nearest that the outcomes have.
 
     Every further measure is another test, and would cost all the others power.
     """
     chosen = []
-    for outcomes in settings(manifest):
-        scored = [
-            measure
-            for measure in manifest.measures
-            if any(o.values.get(measure.key, Value()).value is not None for o in outcomes)
-        ]
-        if not scenarios and scored:
+    for rivals in by_benchmark(outcomes):
+        scored = [m for m in measures if any(o.value_of(m).value is not None for o in rivals)]
+        if not all_scenarios and scored:
             first = next((m for m in scored if m.scenario == "unseen"), scored[0])
             scored = [m for m in scored if m.scenario == first.scenario]
-        if not metrics:
+        if not all_metrics:
             scored = [m for m in scored if m.metric in ("l-map", "i-map")] or scored
         chosen += scored
-    return [measure for measure in manifest.measures if measure in chosen]
+    return [measure for measure in measures if measure in chosen]
 
 
-def _method_named(manifest: Manifest, word: str) -> str:
+def _method_named(outcomes: list[Outcome], word: str) -> str:
     """The spec that a word means: itself, a display name, or the one variant of a plugin."""
-    outcomes = manifest.outcomes
     exact = {o.method for o in outcomes if word in (o.method, o.name)}
     matches = exact or {o.method for o in outcomes if o.method.startswith(f"{word}:")}
     if len(matches) > 1:
@@ -109,84 +105,73 @@ def _method_named(manifest: Manifest, word: str) -> str:
     return matches.pop()
 
 
-def _family(
-    manifest: Manifest,
-    outcomes: list[Outcome],
-    measures: list[MeasureRecord],
-    reference: str | None,
-    alpha: float,
-) -> list[Difference]:
-    """All comparisons of one dataset and protocol, which Holm's correction takes together."""
-    methods = grouped(outcomes, lambda outcome: outcome.method)
+def _pairs(rivals: list[Outcome], reference: str | None) -> list[TrialPair]:
+    """The trials of every two methods, or of the reference and each other method."""
+    methods = by_method(rivals)
     if reference is None:
-        pairs = list(combinations(methods, 2))
-    else:
-        own = [trials for trials in methods if trials[0].method == reference]
-        pairs = [(one, other) for one in own for other in methods if other is not one]
-    paired = [
-        found
+        return list(combinations(methods, 2))
+    own = [trials for trials in methods if trials[0].method == reference]
+    return [(one, other) for one in own for other in methods if other is not one]
+
+
+def _test_together(
+    pairs: list[TrialPair], measures: list[MeasureRecord], alpha: float
+) -> list[Difference]:
+    """All comparisons on one benchmark, which Holm's correction takes together."""
+    tests = [
+        (one[0], other[0], measure, test)
         for measure in measures
         for one, other in pairs
-        if (found := pair(manifest, one, other, measure))
+        if (test := paired_test(one, other, measure))
     ]
-    p_values = [test.p_value() for _, test in paired if test.testable]
+    p_values = [test.p_value() for *_, test in tests if test.testable]
     adjusted = iter(zip(p_values, holm(p_values), strict=True))
     differences = []
-    for difference, test in paired:
+    for own, rival, measure, test in tests:
+        verdict: dict[str, Any] = {}
         if test.testable:
-            (p, p_holm), (low, high) = next(adjusted), test.interval(alpha)
-            needed = None if p_holm <= alpha else test.trials_needed(alpha / len(p_values))
-            difference = dataclasses.replace(
-                difference,
-                low=low,
-                high=high,
-                p=p,
-                p_holm=p_holm,
-                significant=p_holm <= alpha,
-                trials_needed=needed,
-            )
+            (low, high), (p, p_holm) = test.interval(alpha), next(adjusted)
+            verdict = {"low": low, "high": high, "p": p, "p_holm": p_holm}
+            verdict["significant"] = p_holm <= alpha
+            if p_holm > alpha:
+                verdict["trials_needed"] = test.trials_needed(alpha / len(p_values))
+        difference = Difference(
+            **dict(Setting.of(own)),
+            scenario=measure.scenario,
+            metric=measure.metric,
+            against=rival.method,
+            trials=len(test.differences),
+            difference=test.mean,
+            overlap=test.overlap,
+            **verdict,
+        )
         differences.append(difference)
     return differences
 
 
-def pair(
-    manifest: Manifest, one: Sequence[Outcome], other: Sequence[Outcome], measure: MeasureRecord
-) -> tuple[Difference, PairedTest] | None:
+def paired_test(
+    one: list[Outcome], other: list[Outcome], measure: MeasureRecord
+) -> PairedTest | None:
     """Two lists of trials on the same test rows and labels, if any trial has both values."""
     differences, overlaps = [], []
     for mine, theirs in zip(one, other, strict=True):
-        own, rival = (outcome.values.get(measure.key, Value()) for outcome in (mine, theirs))
+        own, rival = mine.value_of(measure), theirs.value_of(measure)
         if own.value is not None and rival.value is not None:
             differences.append(own.value - rival.value)
             split = mine.split
             instances = split.test / (split.train + split.val + split.test)
             overlaps.append(split_overlap(instances, own.labels / (split.seen + split.unseen)))
-    if not differences:
-        return None
-    test, first = PairedTest(differences, fmean(overlaps)), one[0]
-    difference = Difference(
-        dataset=first.dataset,
-        embedding=first.embedding,
-        protocol=first.protocol,
-        scenario=measure.scenario,
-        metric=measure.metric,
-        method=first.method,
-        against=other[0].method,
-        trials=len(differences),
-        difference=test.mean,
-        overlap=test.overlap,
-        synthetic=manifest.datasets[first.dataset].synthetic,
-    )
-    return difference, test
+    return PairedTest(differences, fmean(overlaps)) if differences else None
 
 
-def _mean_ranks(manifest: Manifest, measure: MeasureRecord) -> MeanRanks:
+def _mean_ranks(outcomes: list[Outcome], measure: MeasureRecord, study: StudyRecord) -> MeanRanks:
     sign = -1 if measure.higher_is_better else 1
     scored = []
-    for outcomes in settings(manifest):
-        rows = (summarise(manifest, t, measure) for t in grouped(outcomes, lambda o: o.method))
+    for rivals in by_benchmark(outcomes):
+        rows = all_rows(rivals, [measure], study)
         means = {r.method: sign * r.mean for r in rows if r.mean is not None and r.status == "done"}
-        scored += [means] if means else []
+        if means:
+            scored.append(means)
     everywhere = [m for m in (scored[0] if scored else ()) if all(m in means for means in scored)]
     if not everywhere:
         return MeanRanks(measure, 0, {})

@@ -1,25 +1,30 @@
 """A comparison as tables and records."""
 
-import dataclasses
 from typing import Any
 
+from zsbench._utils.grouping import grouped
 from zsbench.reports.comparison import Comparison, Difference
-from zsbench.reports.result_tables import UNDEFINED, Cell, Table, setting_title
-from zsbench.reports.rows import grouped
+from zsbench.reports.result_tables import benchmark_title
 from zsbench.reports.statistics import MOST_TRIALS, POWER
+from zsbench.reports.tables import UNDEFINED, Cell, Table, cells
+from zsbench.store.outcomes import Benchmark
 
 
 def comparison_tables(comparison: Comparison) -> list[Table]:
-    families = grouped(comparison.differences, lambda d: (d.dataset, d.embedding, d.protocol))
+    families = grouped(comparison.differences, Benchmark.of)
     return [*(_differences(comparison, family) for family in families), *_ranks(comparison)]
 
 
 def comparison_records(comparison: Comparison) -> list[dict[str, Any]]:
-    """A record for each difference, with both methods' mean ranks over all settings."""
+    """A record for each difference, with both methods' mean ranks over all benchmarks."""
     ranks = {(r.measure.scenario, r.measure.metric): r.ranks for r in comparison.mean_ranks}
     return [
-        dataclasses.asdict(d)
-        | {
+        {
+            **dict.fromkeys(
+                ["dataset", "embedding", "protocol", "scenario", "metric"]
+            ),  # Go first.
+            **dict(d),
+            "synthetic": comparison.study.datasets[d.dataset].synthetic,
             "method_mean_rank": ranks.get((d.scenario, d.metric), {}).get(d.method),
             "against_mean_rank": ranks.get((d.scenario, d.metric), {}).get(d.against),
         }
@@ -27,29 +32,19 @@ def comparison_records(comparison: Comparison) -> list[dict[str, Any]]:
     ]
 
 
-def _names(comparison: Comparison) -> dict[str, str]:
-    return {outcome.method: outcome.name for outcome in comparison.manifest.outcomes}
-
-
 def _differences(comparison: Comparison, family: list[Difference]) -> Table:
-    names = _names(comparison)
+    names = comparison.names
     headings = {(m.scenario, m.metric): f"{m.scenario} {m.heading}" for m in comparison.measures}
     blocks = []
     for same in grouped(family, lambda d: (d.scenario, d.metric)):
-        blocks.append(
-            [
-                [
-                    Cell(headings[d.scenario, d.metric] if d is same[0] else ""),
-                    Cell(f"{names[d.method]} - {names[d.against]}"),
-                    *_numbers(d),
-                ]
-                for d in same
-            ]
-        )
+        lines: list[list[Cell]] = []
+        for d in same:
+            heading = "" if lines else headings[d.scenario, d.metric]
+            lines.append(cells(heading, f"{names[d.method]} - {names[d.against]}") + _numbers(d))
+        blocks.append(lines)
     level = f"{100 * (1 - comparison.alpha):g}% interval"
-    first = family[0]
     return Table(
-        setting_title(comparison.manifest, first.dataset, first.embedding, first.protocol),
+        benchmark_title(family[0], comparison.study),
         ["Measure", "Methods", "Difference", level, "Holm p", "Verdict"],
         blocks,
         stubs=2,
@@ -61,7 +56,7 @@ def _numbers(d: Difference) -> list[Cell]:
     points = Cell(f"{100 * d.difference:+z.1f}", d.significant)
     if d.low is None or d.high is None or d.p_holm is None:
         why = "needs 2 trials or more" if d.trials < 2 else "trials do not vary"
-        return [points, Cell(UNDEFINED), Cell(UNDEFINED), Cell(why)]
+        return [points, *cells(UNDEFINED, UNDEFINED, why)]
     unsure = f"needs {d.trials_needed} trials" if d.trials_needed else "cannot tell"
     return [
         points,
@@ -92,20 +87,20 @@ def _notes(comparison: Comparison, family: list[Difference]) -> list[str]:
 
 
 def _ranks(comparison: Comparison) -> list[Table]:
-    columns, names = comparison.mean_ranks, _names(comparison)
+    columns, names = comparison.mean_ranks, comparison.names
     if not columns:
         return []
     ranked = [method for method in names if any(method in column.ranks for column in columns)]
     lines = []
     for method in sorted(ranked, key=lambda m: columns[0].ranks.get(m, len(names) + 1)):
-        cells = [
+        ranks = [
             Cell(f"{rank:.2f}", rank == min(column.ranks.values()))
             if (rank := column.ranks.get(method))
             else Cell(UNDEFINED)
             for column in columns
         ]
-        lines.append([Cell(names[method]), *cells])
-    count = max(column.settings for column in columns)
+        lines.append([Cell(names[method]), *ranks])
+    count = max(column.benchmarks for column in columns)
     notes = [f"Over {count} {'pairs' if count > 1 else 'pair'} of dataset and protocol; 1 is best."]
     if unranked := [name for method, name in names.items() if method not in ranked]:
         notes.append(f"Left out, having no score in some of them: {', '.join(unranked)}.")

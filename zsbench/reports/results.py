@@ -1,14 +1,15 @@
 """The results of one command."""
 
-import dataclasses
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from zsbench.reports import formats, terminal
+from zsbench._utils.grouping import grouped
+from zsbench.reports import formats
 from zsbench.reports.result_tables import result_tables
-from zsbench.reports.rows import Row, all_rows, grouped
-from zsbench.store.manifest import Manifest, Outcome
+from zsbench.reports.rows import COLUMNS, Row, all_rows
+from zsbench.reports.tables import Table
+from zsbench.store.manifest import Manifest
+from zsbench.store.outcomes import Outcome
 from zsbench.store.runs import Store, StoredRun
 
 if TYPE_CHECKING:
@@ -22,14 +23,14 @@ class Results:
 
     @property
     def rows(self) -> list[Row]:
-        return all_rows(self.manifest)
+        return all_rows(self.outcomes, self.manifest.measures, self.manifest)
 
     @property
     def frame(self) -> "pd.DataFrame":
         """A row for each dataset, protocol, method, scenario and metric, in fractions."""
         import pandas as pd  # It takes longer to import than a stored study does to print.
 
-        frame = pd.DataFrame(self._records(), columns=[f.name for f in dataclasses.fields(Row)])
+        frame = pd.DataFrame(self.records(), columns=COLUMNS)
         return frame.astype({"mean": "Float64", "sem": "Float64"})
 
     @property
@@ -62,7 +63,7 @@ class Results:
             (f"{outcome.dataset}, {outcome.protocol}, {m.scenario}", value.warning, m.metric)
             for outcome in self.outcomes
             for m in self.manifest.measures
-            if (value := outcome.values.get(m.key)) and value.warning
+            if (value := outcome.value_of(m)).warning
         ]
         return [
             f"{', '.join(metric for *_, metric in same)} on {same[0][0]}: {same[0][1]}"
@@ -70,14 +71,16 @@ class Results:
         ]
 
     def table(
-        self, format: str = "table", width: int = terminal.PAGE_WIDTH, styled: bool = False
+        self, format: str = "table", width: int = formats.PAGE_WIDTH, styled: bool = False
     ) -> str:
         """The results as `table`, `markdown`, `latex`, `csv` or `json`."""
-        tables = partial(result_tables, self.manifest)
-        return formats.write(format, tables, self._records, width, styled)
+        return formats.write(format, self.tables, self.records, width, styled)
 
-    def _records(self) -> list[dict[str, Any]]:
-        return [dataclasses.asdict(row) for row in self.rows]
+    def tables(self) -> list[Table]:
+        return result_tables(self.outcomes, self.manifest.measures, self.manifest)
+
+    def records(self) -> list[dict[str, Any]]:
+        return [row.record() for row in self.rows]
 
     def __repr__(self) -> str:
         return self.table()

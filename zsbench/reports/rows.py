@@ -1,32 +1,30 @@
-"""Mean and SEM over trials: one row for each method, scenario and metric in each setting."""
+"""Mean and SEM over trials: one row for each setting, scenario and metric."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
 from statistics import fmean, stdev
-from typing import Any, TypeVar
+from typing import Any
 
-from zsbench.store.manifest import Manifest, MeasureRecord, Outcome, Status
-from zsbench.study.measures import Value
+from zsbench.store.manifest import StudyRecord
+from zsbench.store.outcomes import MeasureRecord, Outcome, Setting, Status, by_benchmark, by_method
 
-T = TypeVar("T")
+_FIRST_COLUMNS = "dataset protocol method scenario metric mean sem values left_out name"
 
 
-@dataclass(frozen=True)
-class Row:
-    """A record of `--format json`. Values are fractions, and None where undefined."""
+class RowKey(Setting):
+    """What a row is about."""
 
-    dataset: str
-    protocol: str
-    method: str
     scenario: str
     metric: str
+
+
+class Row(RowKey):
+    """A record of `--format json`. Values are fractions, and None where undefined."""
+
     mean: float | None
     sem: float | None
     values: list[float | None]
     left_out: list[int]
     name: str
-    embedding: str
     seed: int
     tuned: list[dict[str, Any] | None] | None
     """The values that tuning chose in each trial, or None for a method that was not tuned."""
@@ -38,41 +36,35 @@ class Row:
     status: Status
     reason: str | None
 
-
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
-    """Items with equal keys together, in the order in which the keys first come."""
-    groups: dict[Hashable, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return list(groups.values())
+    def record(self) -> dict[str, Any]:
+        return {column: getattr(self, column) for column in COLUMNS}
 
 
-def settings(manifest: Manifest) -> list[list[Outcome]]:
-    """The outcomes of each (dataset, embedding, protocol), within which methods compete."""
-    return grouped(manifest.outcomes, lambda o: (o.dataset, o.embedding, o.protocol))
+# Programs read CSV columns by position, so their order stays as it was released.
+COLUMNS = list(dict.fromkeys([*_FIRST_COLUMNS.split(), *Row.model_fields]))
 
 
-def all_rows(manifest: Manifest) -> list[Row]:
+def all_rows(
+    outcomes: list[Outcome], measures: list[MeasureRecord], study: StudyRecord
+) -> list[Row]:
     return [
-        summarise(manifest, trials, measure)
-        for setting in settings(manifest)
-        for trials in grouped(setting, lambda outcome: outcome.method)
-        for measure in manifest.measures
+        summarise(trials, measure, study)
+        for rivals in by_benchmark(outcomes)
+        for trials in by_method(rivals)
+        for measure in measures
     ]
 
 
-def summarise(manifest: Manifest, trials: list[Outcome], measure: MeasureRecord) -> Row:
-    found = [trial.values.get(measure.key, Value()) for trial in trials]
+def summarise(trials: list[Outcome], measure: MeasureRecord, study: StudyRecord) -> Row:
+    found = [trial.value_of(measure) for trial in trials]
     defined = [value.value for value in found if value.value is not None]
-    faults = [t.reason for t in trials if t.status == "failed"] + [
-        v.error for v in found if v.error
-    ]
+    faults = [trial.reason for trial in trials if trial.status == "failed"]
+    faults += [value.error for value in found if value.error]
     skips = [trial.reason for trial in trials if trial.status == "skipped"]
+    tuned = [dict(trial.tuned) if trial.tuned else None for trial in trials]
     first = trials[0]
     return Row(
-        dataset=first.dataset,
-        protocol=first.protocol,
-        method=first.method,
+        **dict(Setting.of(first)),
         scenario=measure.scenario,
         metric=measure.metric,
         mean=fmean(defined) if defined else None,
@@ -80,12 +72,11 @@ def summarise(manifest: Manifest, trials: list[Outcome], measure: MeasureRecord)
         values=[value.value for value in found],
         left_out=[value.left_out for value in found],
         name=first.name,
-        embedding=first.embedding,
-        seed=manifest.seed,
-        tuned=[trial.tuned for trial in trials] if any(t.tuned for t in trials) else None,
-        dev=manifest.dev,
-        precision=manifest.precision,
-        synthetic=manifest.datasets[first.dataset].synthetic,
+        seed=study.seed,
+        tuned=tuned if any(tuned) else None,
+        dev=study.dev,
+        precision=study.precision,
+        synthetic=study.datasets[first.dataset].synthetic,
         floor=any(trial.floor for trial in trials),
         transductive=any(trial.transductive for trial in trials),
         status="failed" if faults else "skipped" if skips else "done",

@@ -9,14 +9,13 @@ from rich.console import Console
 from rich.text import Text
 
 from zsbench._utils.escaping import printable
-from zsbench.reports.result_tables import Table
+from zsbench.reports.tables import Table
 
-PAGE_WIDTH = 100
 _GAP = 2
 _FOLD_NAMES_AT = 24
 
 
-def render(tables: Sequence[Table], width: int = PAGE_WIDTH, styled: bool = False) -> str:
+def render(tables: Sequence[Table], width: int, styled: bool) -> str:
     console = Console(width=width, force_terminal=styled, force_jupyter=False, highlight=False)
     with console.capture() as capture:
         for table in tables:
@@ -59,6 +58,7 @@ def _part(table: Table, columns: list[int]) -> rich.table.Table:
             part.add_column(heading, justify="right", no_wrap=True)
     for block in table.blocks:
         for line in block:
-            part.add_row(*(Text(printable(line[c].text), "bold" * line[c].bold) for c in columns))
+            shown = (line[column] for column in columns)
+            part.add_row(*(Text(printable(c.text), "bold" if c.bold else "") for c in shown))
         part.add_section()
     return part

@@ -1,11 +1,68 @@
 """What seen and unseen labels cost each other when they compete for an instance's top k."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from zsbench._utils.errors import InputError
 from zsbench.core.arrays import IGNORED, PRESENT, Array
-from zsbench.study.measures import Truth
+from zsbench.reports.result_tables import result_tables
+from zsbench.reports.results import Results
+from zsbench.reports.rows import all_rows
+from zsbench.reports.tables import Table
+from zsbench.store.outcomes import MeasureRecord, Outcome, Value
+from zsbench.store.runs import Truth
+
+
+class TradeOff:
+    """Outcomes under two measures that no single scenario gives.
+
+    `harmonic` is each metric's harmonic mean of its `known` and `unseen` values in a trial.
+    `joint` has all labels compete for the top k.
+    """
+
+    def __init__(self, results: Results, outcomes: list[Outcome], k: int) -> None:
+        self.results, self.k = results, k
+        measures = results.manifest.measures
+        self.known = {m.metric: m for m in measures if m.scenario == "known"}
+        self.unseen = [m for m in measures if m.scenario == "unseen" and m.metric in self.known]
+        self.joint = [
+            MeasureRecord(key=key, scenario="joint", metric=key, heading=h, higher_is_better=True)
+            for key, h in [
+                (f"seen-recall:k={k}", f"Seen R@{k}"),
+                (f"unseen-recall:k={k}", f"Unseen R@{k}"),
+                (f"harmonic-recall:k={k}", "Harmonic"),
+                (f"curve-area:k={k}", "Curve area"),
+            ]
+        ]
+        harmonic = [m.model_copy(update={"scenario": "harmonic"}) for m in self.unseen]
+        self.measures = harmonic + self.joint
+        self.outcomes = [self._measured(o) for o in outcomes if o.split.unseen]
+        if not self.outcomes:
+            raise InputError("there is no trade-off to show: no split has an unseen label")
+        # The main tables say how the methods were tuned.
+        self.study = results.manifest.model_copy(update={"tuning": None})
+
+    def tables(self) -> list[Table]:
+        return result_tables(self.outcomes, self.measures, self.study)
+
+    def records(self) -> list[dict[str, Any]]:
+        return [row.record() for row in all_rows(self.outcomes, self.measures, self.study)]
+
+    def _measured(self, outcome: Outcome) -> Outcome:
+        if outcome.status != "done":
+            return outcome
+        numbers = {}
+        for measure in self.unseen:
+            seen, unseen = outcome.value_of(self.known[measure.metric]), outcome.value_of(measure)
+            numbers[measure.key] = harmonic_mean(seen.value, unseen.value)
+        run = self.results.stored_run(outcome)
+        if curve := shift_curve(run.scores, run.truth, self.k):
+            joint = [*curve.at(0), harmonic_mean(*curve.at(0)), curve.area]
+            numbers |= zip((measure.key for measure in self.joint), joint, strict=True)
+        values = {key: Value(value=number) for key, number in numbers.items()}
+        return outcome.model_copy(update={"values": values, "tuned": None})
 
 
 def harmonic_mean(seen: float | None, unseen: float | None) -> float | None:

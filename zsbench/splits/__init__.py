@@ -1,0 +1,3 @@
+"""The built-in protocols, and the split file."""
+
+__all__ = ["file", "protocols"]

@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from zsbench._utils.errors import InputError, some
 from zsbench._utils.formats import read_json, write_json
 from zsbench.core.arrays import Array
 from zsbench.core.dataset import Dataset
-from zsbench.core.draw import Draw
-from zsbench.core.errors import InputError, some
-from zsbench.core.split import Protocol, RowRule, Split
+from zsbench.core.split import Draw, Protocol, RowRule, Split
 
 _PATTERN = "split-*.json"
 

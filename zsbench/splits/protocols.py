@@ -8,11 +8,10 @@ from typing import Annotated
 import numpy as np
 from pydantic import AfterValidator
 
+from zsbench._utils.errors import InputError, unknown
 from zsbench.core.arrays import PRESENT, Array
 from zsbench.core.dataset import Dataset
-from zsbench.core.draw import Draw
-from zsbench.core.errors import InputError, unknown
-from zsbench.core.split import Protocol, RowRule, Split, rows_by_rule
+from zsbench.core.split import Draw, Protocol, RowRule, Split, rows_by_rule
 
 
 def _check_size(size: float) -> float:

@@ -1,4 +1,4 @@
-"""What makes two plugins the same, for reusing their results."""
+"""The digests from which keys are made. Each covers all that can change a result."""
 
 import dataclasses
 import os
@@ -9,36 +9,24 @@ from pathlib import Path
 from typing import Any
 
 from zsbench._utils.hashing import digest, file_digest
-from zsbench.core.spaces import Range
-from zsbench.registry.parameters import parameters
+from zsbench.core.arrays import Array
+from zsbench.core.method import Range, Space
+from zsbench.core.parameters import parameters
+from zsbench.core.split import Split
 from zsbench.store.source_digest import harness_digest, source_digest
-from zsbench.study.tuning.search import Tuning
 
 # The parts of zsbench that shape what a method learns. Early stopping reads the metrics.
-_TRAINING_CODE = (
-    "training",
-    "metrics",
-    "core/instances.py",
-    "core/method.py",
-    "core/preprocessing.py",
-    "core/task.py",
-    "study/run.py",
-)
-_MEASURING_CODE = ("metrics", "scenarios.py", "study/measures.py")
+_TRAINING_CODE = ("core", "training", "metrics", "study/run.py", "_utils/hashing.py")
+_MEASURING_CODE = ("core/metric.py", "metrics", "scenarios.py", "study/measures.py")
 
 
 def method_identity(method: object) -> str:
     return digest(_identity(method), harness_digest(*_TRAINING_CODE))
 
 
-def tuning_identity(tuning: Tuning) -> str:
-    space = {
-        key: vars(values) if isinstance(values, Range) else _content(values)
-        for key, values in tuning.space.items()
-    }
-    rehearsal = tuning.rehearsal
-    rule = [rehearsal.split.fingerprint(), rehearsal.columns]
-    return digest(space, tuning.budget, rule, harness_digest("study/tuning"))
+def tuning_identity(space: Space, budget: int, split: Split, columns: Array) -> str:
+    searched = {key: vars(v) if isinstance(v, Range) else _content(v) for key, v in space.items()}
+    return digest(searched, budget, split.fingerprint(), columns, harness_digest("study/tuning"))
 
 
 def measure_identity(scenario: object, metric: object) -> str:

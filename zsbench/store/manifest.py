@@ -1,35 +1,22 @@
 """A manifest lists one command's runs and values, so that a report never mixes two commands."""
 
 import uuid
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
 
-from pydantic import BaseModel
-
+from zsbench._utils.errors import InputError, unknown
 from zsbench._utils.formats import read_json, write_json
-from zsbench.core.errors import InputError, unknown
 from zsbench.core.task import Precision
-from zsbench.store.outcomes import SplitSummary
-from zsbench.study.measures import Value
-
-Status = Literal["done", "failed", "skipped"]
+from zsbench.store.outcomes import Frozen, MeasureRecord, Outcome
 
 
-class MeasureRecord(BaseModel):
-    key: str
-    scenario: str
-    metric: str
-    heading: str
-    higher_is_better: bool
-
-
-class TuningRecord(BaseModel):
+class TuningRecord(Frozen):
     budget: int
     selection: str
 
 
-class DatasetRecord(BaseModel):
+class DatasetRecord(Frozen):
     source: str
     """A spec or an absolute path, from which the dataset can be loaded again."""
     fingerprint: str
@@ -37,37 +24,20 @@ class DatasetRecord(BaseModel):
     synthetic: bool
 
 
-class Outcome(BaseModel):
-    """How one run ended."""
+class StudyRecord(Frozen):
+    """What all of a study's runs have in common, which tables state beside their scores."""
 
-    dataset: str
-    embedding: str
-    protocol: str
-    method: str
-    name: str
-    trial: int
-    key: str
-    split: SplitSummary
-    status: Status = "done"
-    reason: str | None = None
-    reused: bool = False
-    floor: bool = False
-    transductive: bool = False
-    tuned: dict[str, Any] | None = None
-    seconds: float | None = None
-    threads: int | None = None
-    values: dict[str, Value] = {}
-
-
-class Manifest(BaseModel):
-    format: str = "zsbench-manifest"
-    version: int = 1
     title: str = ""
     seed: int
     dev: bool
     precision: Precision
     tuning: TuningRecord | None = None
-    datasets: dict[str, DatasetRecord] = {}
+    datasets: Mapping[str, DatasetRecord] = {}
+
+
+class Manifest(StudyRecord):
+    format: str = "zsbench-manifest"
+    version: int = 1
     measures: list[MeasureRecord] = []
     outcomes: list[Outcome] = []
     broken_plugins: list[str] = []

@@ -1,16 +1,66 @@
-"""The facts about a split that decide how hard it is."""
+"""What was run, and what came of it. None of these records changes once it is made."""
 
-from typing import Self
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
+from zsbench._utils.grouping import grouped
 from zsbench.core.arrays import PRESENT
 from zsbench.core.dataset import Dataset
 from zsbench.core.split import Split
 
+Status = Literal["done", "failed", "skipped"]
 
-class SplitSummary(BaseModel):
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Benchmark(Frozen):
+    """The data and the protocol on which methods compete, by their names in tables."""
+
+    dataset: str
+    embedding: str
+    protocol: str
+
+    @classmethod
+    def of(cls, record: "Benchmark") -> Self:
+        """This class's fields alone, from a record that has more: `Setting.of(outcome)`."""
+        return cls(**{name: getattr(record, name) for name in cls.model_fields})
+
+
+class Setting(Benchmark):
+    """One method on one benchmark. A run is a setting and a trial."""
+
+    method: str
+
+
+class MeasureRecord(Frozen):
+    """One metric under one scenario."""
+
+    key: str
+    scenario: str
+    metric: str
+    heading: str
+    higher_is_better: bool
+
+
+class Value(Frozen):
+    """What one measure found in one run."""
+
+    value: float | None = None
+    labels: int = 0
+    """How many columns the scenario chose."""
+    left_out: int = 0
+    warning: str | None = None
+    error: str | None = None
+
+
+class SplitSummary(Frozen):
+    """The facts about a split that decide how hard it is."""
+
     fingerprint: str
     train: int
     val: int
@@ -42,3 +92,34 @@ class SplitSummary(BaseModel):
             test_groups=test_groups,
             shared_groups=shared_groups,
         )
+
+
+class Outcome(Setting):
+    """How one run ended."""
+
+    name: str
+    trial: int
+    key: str
+    split: SplitSummary
+    status: Status = "done"
+    reason: str | None = None
+    reused: bool = False
+    floor: bool = False
+    transductive: bool = False
+    tuned: Mapping[str, Any] | None = None
+    seconds: float | None = None
+    threads: int | None = None
+    values: Mapping[str, Value] = {}
+    """By the measures' keys."""
+
+    def value_of(self, measure: MeasureRecord) -> Value:
+        return self.values.get(measure.key) or Value()
+
+
+def by_benchmark(outcomes: Iterable[Outcome]) -> list[list[Outcome]]:
+    return grouped(outcomes, Benchmark.of)
+
+
+def by_method(outcomes: Iterable[Outcome]) -> list[list[Outcome]]:
+    """The trials of each method, among the outcomes of one benchmark."""
+    return grouped(outcomes, lambda outcome: outcome.method)

@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from zsbench.registry import discovery as registry
+from zsbench.registry import discovery
 
 _LIBRARIES = ("numpy", "torch", "h5py")
 
@@ -44,16 +44,15 @@ def usable_cores() -> int:
 
 @cache
 def _versions(method: type) -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    versions |= {name: importlib.metadata.version(name) for name in _LIBRARIES}
-    return versions | plugin_versions(method)
+    libraries = {name: importlib.metadata.version(name) for name in _LIBRARIES}
+    return {"python": platform.python_version(), **libraries, **plugin_versions(method)}
 
 
 @cache
 def plugin_versions(method: type) -> dict[str, str]:
     """Of zsbench, and of the distribution that registers the method."""
-    name = registry.name_of("method", method)
-    owners = {e.distribution: e.version for e in registry.entries("method") if e.name == name}
+    name = discovery.name_of("method", method)
+    owners = {e.distribution: e.version for e in discovery.entries("method") if e.name == name}
     return {"zsbench": importlib.metadata.version("zsbench"), **owners}
 
 

@@ -2,31 +2,54 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel
 
-from zsbench._utils.formats import open_archive, require_writable, write_archive
+from zsbench._utils.errors import InputError
+from zsbench._utils.files import require_writable
+from zsbench._utils.formats import NewerFormat, open_archive, write_archive
 from zsbench.core.arrays import Array
-from zsbench.study.details import Details
-from zsbench.study.measures import Truth, Value
-from zsbench.study.tuning.search import Candidate
+from zsbench.store.outcomes import Frozen, Setting, Value
 
 FORMAT, VERSION = "zsbench-run", 1
 
 
-class RunInfo(BaseModel):
-    """All of a stored run but its arrays."""
+class Candidate(Frozen):
+    """One set of parameters that tuning tried."""
+
+    parameters: dict[str, Any]
+    value: float | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """What a run's scores are judged against."""
+
+    targets: Array
+    labels: tuple[str, ...]
+    seen: Array
+
+
+class Details(NamedTuple):
+    """What a report needs to show a run without its dataset or its method."""
+
+    nearest_seen: Array
+    """Each label's cosine to the nearest other seen label."""
+    sample_rows: Array
+    """A few test rows, which are the same for all methods on a split."""
+    step_scores: Array
+    """(samples, steps, labels) for those rows, or empty if the method gives none."""
+
+
+class RunInfo(Setting):
+    """All of a stored run but its arrays. `dataset` is a spec here, and not a display name."""
 
     format: str = FORMAT
     version: int = VERSION
     key: str
-    dataset: str
-    protocol: str
-    method: str
     parameters: dict[str, str]
-    embedding: str
     seed: int
     trial: int
     method_seed: int
@@ -46,7 +69,7 @@ class RunInfo(BaseModel):
     """For a method with repeats, the packed state from which its scores are regenerated."""
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class StoredRun:
     """A finished run. For a method with repeats, `scores` is the first of them."""
 
@@ -81,6 +104,15 @@ class Store:
             **run.state_arrays,
         }
         write_archive(self.path(run.info.key), run.info.model_dump(mode="json"), arrays)
+
+    def holds(self, key: str) -> bool:
+        """Whether a run is stored and can be opened."""
+        try:
+            return bool(self.read_info(key))
+        except NewerFormat:
+            raise
+        except InputError:
+            return False
 
     def read_info(self, key: str) -> RunInfo:
         with open_archive(self.path(key), FORMAT, VERSION) as (header, _):

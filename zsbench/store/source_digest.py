@@ -11,7 +11,8 @@ from functools import cache
 from pathlib import Path
 from types import ModuleType
 
-from zsbench._utils.hashing import digest, file_digest, visible_files
+from zsbench._utils.files import files_under
+from zsbench._utils.hashing import digest, file_digest
 
 log = logging.getLogger(__name__)
 
@@ -39,11 +40,12 @@ def source_digest(cls: type) -> str | None:
         name = pending.pop()
         files = _files(name)
         digests[name] = {file: file_digest(file) for file in files}
-        for imported in {i for file in files for i in _imports(file)} - met:
+        sources = (file.read_bytes() for file in files if file.suffix == ".py")
+        for imported in {i for source in sources for i in _imports_in(source)} - met:
             met.add(imported)
             if not _is_given(imported) and _is_plugin_code(imported, plugin_owners):
                 pending.append(imported)
-    if _edited_since_import(digests):
+    if digests and _edited_since_import(digests):
         return None
     return digest(
         {name: [(f.name, d) for f, d in found.items()] for name, found in digests.items()}
@@ -80,13 +82,11 @@ def _locations(name: str) -> list[Path]:
 
 
 def _files(name: str) -> list[Path]:
-    files = [f for at in _locations(name) for f in (visible_files(at) if at.is_dir() else [at])]
+    files = [f for at in _locations(name) for f in (files_under(at) if at.is_dir() else [at])]
     # A run store inside the package gains a manifest with every command.
-    return [f for f in files if f.suffix in _SUFFIXES and f.parent.name != "manifests"]
-
-
-def _imports(file: Path) -> frozenset[str]:
-    return frozenset(_imports_in(file.read_bytes()) if file.suffix == ".py" else ())
+    return [
+        f for f in files if f.suffix in _SUFFIXES and f.parent.name != "manifests" and f.is_file()
+    ]
 
 
 @cache

@@ -1,0 +1,5 @@
+"""Turns a study into settings and runs, and the runs into outcomes."""
+
+__all__ = [
+    "definition", "evaluation", "executors", "plan", "preview", "progress", "remeasure", "runner",
+]  # fmt: skip

@@ -2,18 +2,12 @@
 
 from dataclasses import dataclass
 
+from zsbench._utils.errors import InputError
 from zsbench._utils.hashing import digest
 from zsbench.core.dataset import Dataset, DatasetSource
-from zsbench.core.errors import InputError, plugin_code
-from zsbench.registry.choices import Choice
-
-
-def load_source(source: Choice[DatasetSource], dev: bool = False) -> Dataset:
-    with plugin_code(f"dataset {source.spec} failed"):
-        dataset = source.plugin.load()
-        if not isinstance(dataset, Dataset):
-            raise TypeError(f"load() must return a zsbench.Dataset, not {type(dataset).__name__}")
-    return dataset.without_test() if dev else dataset
+from zsbench.data.file import DatasetFile
+from zsbench.registry.choices import Choice, load_source
+from zsbench.store.manifest import DatasetRecord
 
 
 @dataclass(frozen=True)
@@ -40,12 +34,20 @@ class DatasetRef:
         return digest(self.fingerprint, self.embeddings)
 
     def load(self) -> Dataset:
-        if (
-            self._content not in _latest
-            and self.of(self.source, self.dev)._content != self._content
-        ):
+        if self._content not in _latest:
+            self.of(self.source, self.dev)
+        if self._content not in _latest:
             raise InputError(f"dataset {self.source.spec} has changed since the study began")
         return _latest[self._content]
+
+    def record(self) -> DatasetRecord:
+        plugin = self.source.plugin
+        return DatasetRecord(
+            source=str(plugin.path) if isinstance(plugin, DatasetFile) else self.source.spec,
+            fingerprint=self.fingerprint,
+            embeddings=self.embeddings,
+            synthetic=self.load().synthetic,
+        )
 
 
 def release_dataset() -> None:

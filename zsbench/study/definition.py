@@ -17,10 +17,10 @@ from pydantic import (
     ValidationInfo,
 )
 
-from zsbench._utils.formats import first_problem
-from zsbench.core.errors import InputError, unknown
+from zsbench._utils.errors import InputError, first_problem, unknown
 from zsbench.core.task import Precision
-from zsbench.registry.choices import Item
+from zsbench.registry.choices import Request
+from zsbench.store.manifest import DatasetRecord, StudyRecord, TuningRecord
 from zsbench.study.tuning.selection import Selection
 from zsbench.study.tuning.spaces import SpaceName
 
@@ -29,10 +29,10 @@ def _as_list(chosen: Any) -> list[Any]:
     return list(chosen) if isinstance(chosen, list | tuple) else [chosen]
 
 
-def _as_items(chosen: Any, info: ValidationInfo) -> list[Item]:
+def _as_requests(chosen: Any, info: ValidationInfo) -> list[Request]:
     folder = (info.context or {}).get("folders", {}).get(info.field_name, Path())
     optional = ["name", "space"] if info.field_name == "methods" else ["name"]
-    items = []
+    requests = []
     for entry in _as_list(chosen):
         table = entry if isinstance(entry, Mapping) else {"spec": entry}
         if "spec" not in table or not set(table) <= {"spec", *optional}:
@@ -43,11 +43,11 @@ def _as_items(chosen: Any, info: ValidationInfo) -> list[Item]:
         if not isinstance(table.get("space", {}), Mapping):
             raise ValueError("`space` must be a table of parameters")
         name = str(table.get("name", "")) or None
-        items.append(Item(table["spec"], name, folder, table.get("space")))
-    return items
+        requests.append(Request(table["spec"], name, folder, table.get("space")))
+    return requests
 
 
-Items = Annotated[list[InstanceOf[Item]], BeforeValidator(_as_items), Field(min_length=1)]
+Requests = Annotated[list[InstanceOf[Request]], BeforeValidator(_as_requests), Field(min_length=1)]
 
 
 class Study(BaseModel):
@@ -57,11 +57,11 @@ class Study(BaseModel):
     description: str = ""
     missing_data: str = ""
     """How to get the study's datasets, shown if one is absent."""
-    datasets: Items = [Item("kitchen")]
-    protocols: Items = [Item("ifs"), Item("lfs")]
-    methods: Items = []
-    scenarios: Items = [Item("gzsl"), Item("known"), Item("unseen")]
-    metrics: Items = [Item(name) for name in ("l-map", "i-map", "precision", "recall", "f1")]
+    datasets: Requests = [Request("kitchen")]
+    protocols: Requests = [Request("ifs"), Request("lfs")]
+    methods: Requests = []
+    scenarios: Requests = [Request("gzsl"), Request("known"), Request("unseen")]
+    metrics: Requests = [Request(name) for name in ("l-map", "i-map", "precision", "recall", "f1")]
     embeddings: Annotated[list[str], BeforeValidator(_as_list)] = []
     trials: PositiveInt = 3
     seed: int = 0
@@ -71,6 +71,11 @@ class Study(BaseModel):
     tune_budget: PositiveInt = 20
     tune_space: SpaceName = "own"
     selection: Selection = "validation"
+
+    def record(self, datasets: Mapping[str, DatasetRecord]) -> StudyRecord:
+        tuning = TuningRecord(budget=self.tune_budget, selection=self.selection)
+        shared = self.model_dump(include={"title", "seed", "dev", "precision"})
+        return StudyRecord(**shared, tuning=tuning if self.tune else None, datasets=datasets)
 
 
 def read_study(study: str | os.PathLike[str] | None, choices: Mapping[str, Any]) -> Study:

@@ -1,30 +1,20 @@
 """The few extra arrays that let a report show a run without its dataset or its method."""
 
 import logging
-from typing import NamedTuple
 
 import numpy as np
 
+from zsbench._utils.errors import PLUGIN_FAULTS, Unsupported, describe_error
 from zsbench.core.arrays import PRESENT, Array
-from zsbench.core.errors import PLUGIN_FAULTS, Unsupported, describe_error
 from zsbench.core.instances import Instances
 from zsbench.core.method import Method
 from zsbench.core.preprocessing import unit_length
 from zsbench.core.task import Labels
-from zsbench.study.measures import Truth
+from zsbench.store.runs import Details, Truth
 
 log = logging.getLogger(__name__)
 
 SAMPLES = 4
-
-
-class Details(NamedTuple):
-    nearest_seen: Array
-    """Each label's cosine to the nearest other seen label."""
-    sample_rows: Array
-    """A few test rows, which are the same for all methods on a split."""
-    step_scores: Array
-    """(samples, steps, labels) for those rows, or empty if the method gives none."""
 
 
 def gather_details(method: Method, test: Instances, labels: Labels, truth: Truth) -> Details:

@@ -2,82 +2,94 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import product
 from statistics import fmean
 
 import numpy as np
-from pydantic import BaseModel
 
+from zsbench._utils.errors import InputError, PluginError, plugin_code
+from zsbench._utils.grouping import grouped
 from zsbench.core.arrays import Array
-from zsbench.core.errors import InputError, PluginError, plugin_code
 from zsbench.core.metric import Metric, apply_metric
-from zsbench.registry.choices import Choice
-from zsbench.scenarios import Scenario
+from zsbench.core.scenario import Scenario
+from zsbench.registry.choices import Choice, choose_all
 from zsbench.store.keys import measure_identity
+from zsbench.store.outcomes import MeasureRecord, Value
+from zsbench.store.runs import Truth
+from zsbench.study.definition import Study
 
 
 @dataclass(frozen=True)
 class Measure:
+    """One metric under one scenario."""
+
     scenario: Choice[Scenario]
     metric: Choice[Metric]
-    key: str
+    record: MeasureRecord
+
+    @property
+    def key(self) -> str:
+        return self.record.key
 
 
-class Value(BaseModel):
-    """What one measure found in one run."""
-
-    value: float | None = None
-    labels: int = 0
-    """How many columns the scenario chose."""
-    left_out: int = 0
-    warning: str | None = None
-    error: str | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Truth:
-    """What a run's scores are judged against."""
-
-    targets: Array
-    labels: tuple[str, ...]
-    seen: Array
+def choose_measures(study: Study, broken: list[str] | None = None) -> list[Measure]:
+    """Every metric under every scenario. A broken plugin is added to `broken`, if given."""
+    scenarios = choose_all("scenario", study.scenarios, broken)
+    metrics = choose_all("metric", study.metrics, broken)
+    measures = []
+    for scenario, metric in product(scenarios, metrics):
+        record = MeasureRecord(
+            key=measure_identity(scenario.plugin, metric.plugin),
+            scenario=scenario.spec,
+            metric=metric.spec,
+            heading=_heading(metric, metrics),
+            higher_is_better=metric.plugin.higher_is_better,
+        )
+        measures.append(Measure(scenario, metric, record))
+    return measures
 
 
-def cross(
-    scenarios: Sequence[Choice[Scenario]], metrics: Sequence[Choice[Metric]]
-) -> list[Measure]:
-    return [
-        Measure(scenario, metric, measure_identity(scenario.plugin, metric.plugin))
-        for scenario in scenarios
-        for metric in metrics
-    ]
+def _heading(metric: Choice[Metric], metrics: list[Choice[Metric]]) -> str:
+    """A metric's display name; else its own heading, unless another metric has that too."""
+    sharing = [other for other in metrics if other.plugin.heading == metric.plugin.heading]
+    if metric.name != metric.spec or len(sharing) > 1:
+        return metric.name
+    return metric.plugin.heading or metric.spec
 
 
 def take_measures(
     measures: Sequence[Measure], score_matrices: Iterable[Array], truth: Truth
 ) -> dict[str, Value]:
     """Each measure by its key, averaged over the matrices. A broken plugin loses only its own."""
-    values = {measure.key: Value() for measure in measures}
-    samples: dict[str, list[float | None]] = {key: [] for key in values}
+    repeats: dict[str, list[Value]] = {measure.key: [] for measure in measures}
     for scores in score_matrices:
-        for _, group in groupby(measures, lambda measure: measure.scenario.spec):
-            chosen: tuple[Array, Array] | None = None
-            for measure in group:
-                value, sample = values[measure.key], samples[measure.key]
+        for same_scenario in grouped(measures, lambda measure: measure.scenario.spec):
+            columns: tuple[Array, Array] | None = None
+            for measure in same_scenario:
                 try:
-                    chosen = chosen or _columns(measure.scenario, scores, truth)
-                    with plugin_code(f"metric {measure.metric.spec} failed"):
-                        sample.append(apply_metric(measure.metric.plugin, *chosen))
-                        if len(sample) == 1 and chosen[1].size:
-                            value.labels = chosen[1].shape[1]
-                            value.left_out = int(measure.metric.plugin.left_out(chosen[1]))
-                            value.warning = measure.metric.plugin.warning(chosen[1])
+                    columns = columns or _columns(measure.scenario, scores, truth)
+                    value = _value(measure.metric, *columns, first=not repeats[measure.key])
                 except (PluginError, InputError) as error:
-                    value.error = str(error)
-    for key, value in values.items():
-        defined = [number for number in samples[key] if number is not None]
-        value.value = fmean(defined) if defined and not value.error else None
-    return values
+                    value = Value(error=str(error))
+                repeats[measure.key].append(value)
+    return {key: _mean(values) for key, values in repeats.items()}
+
+
+def _value(metric: Choice[Metric], scores: Array, targets: Array, first: bool) -> Value:
+    """What depends on the targets alone is worked out only for the first repeat."""
+    with plugin_code(f"metric {metric.spec} failed"):
+        value = apply_metric(metric.plugin, scores, targets)
+        if not (first and targets.size):
+            return Value(value=value)
+        left_out, warning = int(metric.plugin.left_out(targets)), metric.plugin.warning(targets)
+        return Value(value=value, labels=targets.shape[1], left_out=left_out, warning=warning)
+
+
+def _mean(repeats: list[Value]) -> Value:
+    if failed := [repeat for repeat in repeats if repeat.error]:
+        return failed[-1]
+    defined = [repeat.value for repeat in repeats if repeat.value is not None]
+    return repeats[0].model_copy(update={"value": fmean(defined) if defined else None})
 
 
 def _columns(scenario: Choice[Scenario], scores: Array, truth: Truth) -> tuple[Array, Array]:

@@ -1,58 +1,59 @@
 """Expands a study into runs. All bad input is found here, before anything trains."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import product
 from typing import NamedTuple
 
+from zsbench._utils.errors import InputError, PluginError
 from zsbench.core.dataset import Dataset, DatasetSource
-from zsbench.core.draw import Draw
-from zsbench.core.errors import InputError, PluginError
-from zsbench.core.method import Method
-from zsbench.core.spaces import Space
-from zsbench.core.split import Protocol, Split, draw_split
+from zsbench.core.method import Method, Space
+from zsbench.core.parameters import fresh
+from zsbench.core.split import Draw, Protocol, Split, draw_split, method_seed
 from zsbench.data.file import DatasetFile
-from zsbench.registry.choices import Choice, Item, MissingDataset, choose_all, distinct_name
-from zsbench.registry.parameters import fresh
+from zsbench.registry.choices import Choice, MissingDataset, choose_all, distinct_name
 from zsbench.splits.file import SavedSplits
 from zsbench.store.keys import method_identity
-from zsbench.store.manifest import DatasetRecord, Manifest, MeasureRecord, Outcome, TuningRecord
-from zsbench.store.outcomes import SplitSummary
+from zsbench.store.manifest import DatasetRecord, StudyRecord
+from zsbench.store.outcomes import Benchmark, Setting, SplitSummary
 from zsbench.study.datasets import DatasetRef
 from zsbench.study.definition import Study
-from zsbench.study.measures import Measure, cross
+from zsbench.study.measures import Measure, choose_measures
 from zsbench.study.run import Run
 from zsbench.study.tuning.search import Tuning
-from zsbench.study.tuning.selection import rehearse
+from zsbench.study.tuning.selection import draw_tuning_split
 from zsbench.study.tuning.spaces import space_of
 
 log = logging.getLogger(__name__)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Plan:
-    """The runs, each with the outcome that it will fill in."""
+    study: StudyRecord
+    measures: list[Measure]
+    runs: list[Run]
+    broken_plugins: list[str]
 
-    manifest: Manifest
-    measures: list[Measure] = field(default_factory=list)
-    runs: list[tuple[Run, Outcome]] = field(default_factory=list)
+
+class PlannedMethod(NamedTuple):
+    """A method, with what is the same in all its runs. An empty space means no tuning."""
+
+    choice: Choice[Method]
+    identity: str
+    space: Space
 
 
 def plan_study(
     study: Study, threads: int | None = None, reseed: int = 0, device: str = "cpu"
 ) -> Plan:
-    plan = Plan(
-        Manifest(title=study.title, seed=study.seed, dev=study.dev, precision=study.precision)
-    )
-    broken = plan.manifest.broken_plugins
+    broken: list[str] = []
     sources = _choose_datasets(study, broken)
-    protocols: list[Choice[Protocol]] = choose_all("protocol", study.protocols, broken)
-    plan.measures = plan_measures(study.scenarios, study.metrics, plan.manifest)
-    entrants = _entrants(study, broken)
-    if study.tune:
-        plan.manifest.tuning = TuningRecord(budget=study.tune_budget, selection=study.selection)
-
+    protocols = choose_all("protocol", study.protocols, broken)
+    measures = choose_measures(study, broken)
+    methods = _plan_methods(study, broken)
+    datasets: dict[str, DatasetRecord] = {}
+    runs = []
     for source in sources:
         try:
             ref = DatasetRef.of(source, study.dev)
@@ -60,94 +61,35 @@ def plan_study(
             broken.append(str(error))
             continue
         dataset = ref.load()
-        name = _record_dataset(plan.manifest, ref, dataset)
+        name = dataset_name(source, dataset)
+        if name in datasets:
+            name = distinct_name(source.spec, list(datasets))
+        datasets[name] = ref.record()
+        if study.dev and not dataset.test_put_away:
+            log.warning("%s has no test partition for --dev to put away: all rows are used", name)
         embeddings = map(dataset.embedding_name, study.embeddings or [dataset.default_embedding])
-        splits = _splits(study, protocols, dataset, broken)
+        splits = _all_splits(study, protocols, dataset, broken)
         for embedding, (protocol, draw, split) in product(dict.fromkeys(embeddings), splits):
+            benchmark = Benchmark(dataset=name, embedding=embedding, protocol=protocol)
             summary = SplitSummary.of(split, dataset)
-            tunings = _tunings(study, entrants, split, dataset, draw)
-            for entrant, tuning in zip(entrants, tunings, strict=True):
+            tunings = _tunings(study, methods, split, dataset, draw)
+            for method, tuning in zip(methods, tunings, strict=True):
                 run = Run(
+                    setting=Setting(**dict(benchmark), method=method.choice.spec),
                     dataset=ref,
-                    embedding=embedding,
-                    protocol=protocol,
                     draw=draw,
                     split=split,
-                    method=entrant.method,
-                    method_identity=entrant.identity,
+                    split_summary=summary,
+                    method=method.choice,
+                    method_identity=method.identity,
+                    seed=method_seed(draw, reseed),
                     precision=study.precision,
+                    tuning=tuning,
                     threads=threads,
                     device=device,
-                    tuning=tuning,
-                    reseed=reseed,
                 )
-                plan.runs.append((run, _outcome_of(run, name, summary)))
-    plan.manifest.outcomes = [outcome for _, outcome in plan.runs]
-    return plan
-
-
-class Entrant(NamedTuple):
-    """A method, with what is the same in all its runs. An empty space means no tuning."""
-
-    method: Choice[Method]
-    identity: str
-    space: Space
-
-
-def _entrants(study: Study, broken: list[str]) -> list[Entrant]:
-    entrants = []
-    for method in choose_all("method", study.methods, broken, study.tune):
-        try:
-            space = space_of(method, study.tune_space) if study.tune else {}
-        except PluginError as error:
-            broken.append(str(error))
-        else:
-            entrants.append(Entrant(method, method_identity(method.plugin), space))
-    return entrants
-
-
-def _tunings(
-    study: Study, entrants: list[Entrant], split: Split, dataset: Dataset, draw: Draw
-) -> list[Tuning | None]:
-    """All methods rehearse on the same rows and labels, with the same budget."""
-    if not any(entrant.space for entrant in entrants):
-        return [None] * len(entrants)
-    try:
-        rehearsal = rehearse(study.selection, split, dataset, draw)
-    except InputError as error:
-        where = f"{dataset.name or 'the dataset'}, trial {draw.trial}"
-        raise InputError(f"cannot tune by {study.selection} on {where}: {error}") from None
-    return [Tuning(e.space, study.tune_budget, rehearsal) if e.space else None for e in entrants]
-
-
-def plan_measures(
-    scenarios: Sequence[Item], metrics: Sequence[Item], manifest: Manifest
-) -> list[Measure]:
-    """Every metric under every scenario, which also become the manifest's measures."""
-    broken = manifest.broken_plugins
-    measures = cross(
-        choose_all("scenario", scenarios, broken), choose_all("metric", metrics, broken)
-    )
-    manifest.measures = [
-        MeasureRecord(
-            key=measure.key,
-            scenario=measure.scenario.spec,
-            metric=measure.metric.spec,
-            heading=_heading(measure, measures),
-            higher_is_better=measure.metric.plugin.higher_is_better,
-        )
-        for measure in measures
-    ]
-    return measures
-
-
-def _heading(measure: Measure, measures: list[Measure]) -> str:
-    """A metric's display name; else its own heading, unless another metric has that too."""
-    metric = measure.metric
-    sharing = {m.metric.spec for m in measures if m.metric.plugin.heading == metric.plugin.heading}
-    if metric.name != metric.spec or len(sharing) > 1:
-        return metric.name
-    return metric.plugin.heading or metric.spec
+                runs.append(run)
+    return Plan(study.record(datasets), measures, runs, broken)
 
 
 def _choose_datasets(study: Study, broken: list[str]) -> list[Choice[DatasetSource]]:
@@ -163,23 +105,19 @@ def dataset_name(source: Choice[DatasetSource], dataset: Dataset) -> str:
     return dataset.name if from_file else source.name
 
 
-def _record_dataset(manifest: Manifest, ref: DatasetRef, dataset: Dataset) -> str:
-    source = ref.source
-    name = dataset_name(source, dataset)
-    if name in manifest.datasets:
-        name = distinct_name(source.spec, list(manifest.datasets))
-    manifest.datasets[name] = DatasetRecord(
-        source=str(source.plugin.path) if isinstance(source.plugin, DatasetFile) else source.spec,
-        fingerprint=ref.fingerprint,
-        embeddings=ref.embeddings,
-        synthetic=dataset.synthetic,
-    )
-    if ref.dev and not dataset.test_put_away:
-        log.warning("%s has no test partition for --dev to put away: all its rows are used", name)
-    return name
+def _plan_methods(study: Study, broken: list[str]) -> list[PlannedMethod]:
+    methods = []
+    for method in choose_all("method", study.methods, broken, study.tune):
+        try:
+            space = space_of(method, study.tune_space) if study.tune else {}
+        except PluginError as error:
+            broken.append(str(error))
+        else:
+            methods.append(PlannedMethod(method, method_identity(method.plugin), space))
+    return methods
 
 
-def _splits(
+def _all_splits(
     study: Study, protocols: list[Choice[Protocol]], dataset: Dataset, broken: list[str]
 ) -> Iterator[tuple[str, Draw, Split]]:
     for protocol in protocols:
@@ -200,14 +138,11 @@ def trial_splits(
         yield draw, draw_split(fresh(protocol.plugin), protocol.spec, dataset, draw)
 
 
-def _outcome_of(run: Run, dataset: str, split: SplitSummary) -> Outcome:
-    return Outcome(
-        dataset=dataset,
-        embedding=run.embedding,
-        protocol=run.protocol,
-        method=run.method.spec,
-        name=run.method.name,
-        trial=run.draw.trial,
-        key=run.key,
-        split=split,
-    )
+def _tunings(
+    study: Study, methods: list[PlannedMethod], split: Split, dataset: Dataset, draw: Draw
+) -> list[Tuning | None]:
+    """All methods are tuned on the same rows and labels, with the same budget."""
+    if not any(method.space for method in methods):
+        return [None] * len(methods)
+    selection = draw_tuning_split(study.selection, split, dataset, draw)
+    return [Tuning(m.space, study.tune_budget, *selection) if m.space else None for m in methods]

@@ -1,73 +1,64 @@
-"""Tables that describe a dataset and its splits."""
+"""What a study would do, without training: its data, its splits and the runs that it lacks."""
 
-import numpy as np
+from pathlib import Path
+from typing import Any
 
-from zsbench.core.arrays import IGNORED, PRESENT
-from zsbench.core.dataset import Dataset
-from zsbench.core.dataset_checks import PARTS
-from zsbench.core.errors import PluginError, some
-from zsbench.core.split import Protocol
-from zsbench.registry.choices import Choice, choose, choose_all
-from zsbench.reports.result_tables import UNDEFINED, Cell, Table, span
-from zsbench.store.outcomes import SplitSummary
-from zsbench.study.datasets import load_source
+from zsbench._utils.grouping import grouped
+from zsbench.registry.choices import choose, choose_all, load_source
+from zsbench.reports.descriptions import dataset_table, splits_table
+from zsbench.reports.result_tables import benchmark_title
+from zsbench.reports.tables import Table, cells
+from zsbench.splits.file import record_of, write_splits
+from zsbench.store.outcomes import Benchmark, SplitSummary
+from zsbench.store.runs import Store
 from zsbench.study.definition import Study
-from zsbench.study.plan import dataset_name, trial_splits
+from zsbench.study.plan import Plan, dataset_name, trial_splits
 
 
 def describe(study: Study) -> list[Table]:
     """The study's first dataset, and its splits under each protocol that was asked for."""
-    broken: list[str] = []
     asked = study.protocols if "protocols" in study.model_fields_set else []
-    protocols = choose_all("protocol", asked, broken)
-    if broken:
-        raise PluginError(broken[0])
+    protocols = choose_all("protocol", asked)
     source = choose("dataset", study.datasets[0])
     dataset = load_source(source, study.dev)
-    title = dataset_name(source, dataset) + (" (synthetic)" if dataset.synthetic else "")
-    facts = [[Cell(name), Cell(text)] for name, text in _facts(dataset).items() if text]
-    overview = Table(title, ["Entry", "Content"], [facts], stubs=2)
-    return [overview, *(_splits(study, protocol, dataset) for protocol in protocols)]
+    tables = [dataset_table(dataset_name(source, dataset), dataset)]
+    for protocol in protocols:
+        splits = [SplitSummary.of(s, dataset) for _, s in trial_splits(study, protocol, dataset)]
+        tables.append(splits_table(f"{protocol.spec}, seed {study.seed}", splits))
+    return tables
 
 
-def _facts(dataset: Dataset) -> dict[str, str]:
-    instances = dataset.instances
-    present = dataset.targets == PRESENT
-    steps = f"{span(instances.lengths.tolist())} steps of " if instances.steps > 1 else ""
-    embeddings = (
-        f"{name} ({matrix.shape[1]}{', default' * (name == dataset.default_embedding)})"
-        for name, matrix in dataset.embeddings.items()
-    )
-    parts = {part: len(dataset.rows_in(part)) for part in PARTS}
-    return {
-        "description": dataset.description,
-        "instances": f"{len(dataset):,}, of which {np.sum(~present.any(axis=1)):,} have no label",
-        "features": f"{steps}{instances.dim:,} {instances.dtype.name} values",
-        "labels": f"{len(dataset.labels):,}: {some(dataset.labels, 3)}",
-        "positives": f"{present.sum() / len(dataset):.2f} on an instance on average, "
-        f"{span(present.sum(axis=0).tolist())} for a label",
-        "ignored cells": f"{np.sum(dataset.targets == IGNORED):,}",
-        "partition": ", ".join(f"{count:,} {part}" for part, count in parts.items() if count),
-        "groups": "" if dataset.groups is None else f"{len(np.unique(dataset.groups)):,}",
-        "embeddings": ", ".join(embeddings),
-        "similarities": ", ".join(dataset.similarities),
-        "fingerprint": dataset.fingerprint()[:16],
-    }
+def save_splits(study: Study, folder: Path, force: bool) -> list[Path]:
+    """Write the splits of the study's first dataset under its first protocol."""
+    protocol = choose("protocol", study.protocols[0])
+    dataset = load_source(choose("dataset", study.datasets[0]), study.dev)
+    records = [
+        record_of(split, dataset, draw, protocol.spec, study.dev)
+        for draw, split in trial_splits(study, protocol, dataset)
+    ]
+    return write_splits(records, folder, force)
 
 
-def _splits(study: Study, protocol: Choice[Protocol], dataset: Dataset) -> Table:
-    lines = []
-    for draw, split in trial_splits(study, protocol, dataset):
-        s = SplitSummary.of(split, dataset)
-        counts = (draw.trial, s.train, s.val, s.test, s.seen, s.unseen, s.seen_without_positive)
-        overlap = UNDEFINED if s.test_groups is None else f"{s.shared_groups} of {s.test_groups}"
-        lines.append([*(Cell(f"{count:,}") for count in counts), Cell(overlap)])
-    return Table(
-        f"{protocol.spec}, seed {study.seed}",
-        ["Trial", "Train", "Val", "Test", "Seen", "Unseen", "Seen, no positive", "Group overlap"],
-        [lines],
-        notes=[
-            "Seen, no positive: seen labels that no training instance has.",
-            "Group overlap: test groups that also have training or validation instances.",
-        ],
-    )
+class DryRun:
+    """Which of a plan's runs would be reused."""
+
+    def __init__(self, plan: Plan, store: Store, force: bool) -> None:
+        self.plan = plan
+        self.stored = {run for run in plan.runs if not force and store.holds(run.key)}
+
+    def records(self) -> list[dict[str, Any]]:
+        return [run.header() | {"stored": run in self.stored} for run in self.plan.runs]
+
+    def tables(self) -> list[Table]:
+        tables = []
+        for runs in grouped(self.plan.runs, lambda run: Benchmark.of(run.setting)):
+            lines = []
+            for trials in grouped(runs, lambda run: run.setting):
+                stored = len(self.stored.intersection(trials))
+                lines.append(cells(trials[0].method.name, str(stored), str(len(trials) - stored)))
+            title = benchmark_title(runs[0].setting, self.plan.study)
+            tables.append(Table(title, ["Method", "Stored", "To run"], [lines]))
+        if tables:
+            to_run = len(self.plan.runs) - len(self.stored)
+            tables[-1].notes.append(f"In all, {to_run} to run and {len(self.stored)} stored.")
+        return tables

@@ -4,29 +4,19 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from zsbench._utils.escaping import printable
-from zsbench.store.manifest import Outcome
+from zsbench.store.outcomes import Outcome
 
 _SECONDS_BETWEEN_LINES = 30
 
 
+@dataclass
 class Progress:
-    """Hears of each step of a study, and shows nothing."""
-
-    @contextmanager
-    def study(self, to_run: int, reused: int) -> Iterator[None]:
-        yield
-
-    def log(self, outcome: Outcome, values: dict[str, float]) -> None:
-        """A run has begun, with no values, or has called `task.log`."""
-
-    def finish(self, outcome: Outcome) -> None:
-        """A run has ended, in any way."""
-
-
-class Lines(Progress):
     """A line for each run, and a sign of life from long ones."""
+
+    quiet: bool = False
 
     @contextmanager
     def study(self, to_run: int, reused: int) -> Iterator[None]:
@@ -34,21 +24,22 @@ class Lines(Progress):
         self.say(f"{to_run} to run, {reused} reused")
         yield
 
-    def log(self, outcome: Outcome, values: dict[str, float]) -> None:
+    def log(self, title: str, values: dict[str, float]) -> None:
         if time.monotonic() - self.last_line > _SECONDS_BETWEEN_LINES:
-            self.say(f"  {_named(outcome)}: {_listed(values) or 'started'}")
+            self.say(f"  {title}: {_listed(values) or 'started'}")
 
-    def finish(self, outcome: Outcome) -> None:
+    def finish(self, title: str, outcome: Outcome) -> None:
         self.finished += 1
         took = "" if outcome.seconds is None else f" in {outcome.seconds:.1f} s"
-        self.say(f"[{self.finished}/{self.total}] {_named(outcome)}: {outcome.status}{took}")
+        self.say(f"[{self.finished}/{self.total}] {title}: {outcome.status}{took}")
 
     def say(self, line: str) -> None:
         self.last_line = time.monotonic()
-        print(printable(line), file=sys.stderr, flush=True)
+        if not self.quiet:
+            print(printable(line), file=sys.stderr, flush=True)
 
 
-class Bar(Lines):
+class Bar(Progress):
     """One bar for the study, beside the current run's latest values."""
 
     @contextmanager
@@ -75,21 +66,21 @@ class Bar(Lines):
             self.bar.advance(self.task, 0)
             yield
 
-    def log(self, outcome: Outcome, values: dict[str, float]) -> None:
-        self.bar.update(self.task, description=printable(f"{_named(outcome)}  {_listed(values)}"))
+    def log(self, title: str, values: dict[str, float]) -> None:
+        self.bar.update(self.task, description=printable(f"{title}  {_listed(values)}"))
 
-    def finish(self, outcome: Outcome) -> None:
+    def finish(self, title: str, outcome: Outcome) -> None:
         self.bar.advance(self.task)
 
 
-def choose_progress(quiet: bool, debug: bool) -> Progress:
-    if quiet:
-        return Progress()
-    return Bar() if sys.stderr.isatty() and not debug else Lines()
+def choose_progress(quiet: bool, debug: bool = False) -> Progress:
+    return Bar() if sys.stderr.isatty() and not (quiet or debug) else Progress(quiet)
 
 
-def _named(outcome: Outcome) -> str:
-    return f"{outcome.name} on {outcome.dataset}, {outcome.protocol}, trial {outcome.trial}"
+def print_logged(values: dict[str, float]) -> None:
+    """Show a terminal what a method logs outside a study."""
+    if sys.stderr.isatty():
+        print(_listed(values), file=sys.stderr)
 
 
 def _listed(values: dict[str, float]) -> str:

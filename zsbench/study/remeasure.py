@@ -1,43 +1,90 @@
-"""Applies other scenarios and metrics to a finished command's runs. It never trains."""
+"""Applies other scenarios and metrics to runs that are stored. It never trains."""
 
-from collections.abc import Iterator, Mapping
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache, partial
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
 
+from zsbench._utils.errors import InputError, plugin_code
+from zsbench._utils.formats import unpack
 from zsbench.core.arrays import Array
 from zsbench.core.dataset import Dataset
-from zsbench.core.errors import InputError
-from zsbench.registry.choices import Item, choose
-from zsbench.store.manifest import Manifest, Outcome
-from zsbench.store.runs import Store, StoredRun
+from zsbench.core.method import Method, score_matrices
+from zsbench.core.parameters import fresh
+from zsbench.core.task import labels_of
+from zsbench.registry import discovery
+from zsbench.registry.choices import Request, choose
+from zsbench.registry.parameters import typed_parameters
+from zsbench.store.manifest import Manifest
+from zsbench.store.outcomes import MeasureRecord, Outcome
+from zsbench.store.runs import RunInfo, Store, StoredRun
 from zsbench.study.datasets import DatasetRef
-from zsbench.study.definition import read_study
-from zsbench.study.plan import plan_measures
-from zsbench.study.run import replay
-from zsbench.study.runner import complete, record
+from zsbench.study.definition import Study, read_study
+from zsbench.study.measures import Measure, choose_measures, take_measures
+
+ScoreAgain = Callable[[StoredRun], Iterable[Array]]
+"""Gives the scores of all of a run's repeats, of which the store has only the first."""
 
 
-def remeasure(manifest: Manifest, store: Store, scenarios: Any, metrics: Any) -> None:
-    """Replace a manifest's measures. What is None stays as it was."""
-    before: Mapping[str, list[str]] = {
-        "scenarios": [measure.scenario for measure in manifest.measures],
-        "metrics": [measure.metric for measure in manifest.measures],
+def with_all_measures(
+    store: Store, key: str, measures: Sequence[Measure], score_again: ScoreAgain
+) -> RunInfo:
+    """A stored run's record with a value for every measure, computing those that it lacks."""
+    info = store.read_info(key)
+    missing = [m for m in measures if m.key not in info.values or info.values[m.key].error]
+    if not missing:
+        return info
+    stored = store.read(key)
+    if info.repeats == 1:
+        values = take_measures(missing, [stored.scores], stored.truth)
+    elif info.state is None:
+        raise InputError(f"{info.method} has repeats and no state() from which to score again")
+    else:
+        with plugin_code(f"{info.method} cannot score again", InputError):
+            values = take_measures(missing, score_again(stored), stored.truth)
+    info = info.model_copy(update={"values": info.values | values})
+    with suppress(InputError):  # A read-only store can still be reported on.
+        store.write(dataclasses.replace(stored, info=info))
+    return info
+
+
+def outcome_fields(info: RunInfo, measures: Sequence[Measure]) -> dict[str, Any]:
+    """What the outcome of a finished run takes from its stored record."""
+    return {
+        "floor": info.floor,
+        "transductive": info.transductive,
+        "tuned": info.tuned,
+        "seconds": info.tune_seconds + info.fit_seconds + info.score_seconds,
+        "threads": info.provenance.get("threads"),
+        "values": {measure.key: info.values[measure.key] for measure in measures},
     }
-    chosen = {"scenarios": scenarios, "metrics": metrics}
-    study = read_study(None, {key: chosen[key] or before[key] or None for key in chosen})
-    measures = plan_measures(study.scenarios, study.metrics, manifest)
+
+
+def remeasure(manifest: Manifest, store: Store, scenarios: Any, metrics: Any) -> Manifest:
+    """A stored study under other scenarios or metrics. A kind that is None stays as it was."""
+    asked = {
+        "scenarios": scenarios or [measure.scenario for measure in manifest.measures] or None,
+        "metrics": metrics or [measure.metric for measure in manifest.measures] or None,
+    }
+    study = read_study(None, asked)
+    named = [*(study.scenarios if scenarios else []), *(study.metrics if metrics else [])]
+    # The user's own plugin may have been edited since, so its values are not taken as they are.
+    if _all_built_in(named) and (kept := _already_measured(study, manifest.measures)):
+        return manifest.model_copy(update={"measures": kept})
 
     @cache
     def load(name: str) -> Dataset:
         known = manifest.datasets[name]
-        source = choose("dataset", Item(known.source))
+        source = choose("dataset", known.source)
         return DatasetRef(source, manifest.dev, known.fingerprint, known.embeddings).load()
 
-    def regenerate(outcome: Outcome, stored: StoredRun) -> Iterator[Array]:
+    def score_again(outcome: Outcome, stored: StoredRun) -> Iterator[Array]:
         try:
-            method = choose("method", Item(outcome.method)).plugin
+            method = choose("method", outcome.method).plugin
             matrices = replay(stored, method, load(outcome.dataset))
             if not np.allclose(first := next(matrices), stored.scores, rtol=1e-4, atol=1e-6):
                 raise InputError("its code has changed")
@@ -45,10 +92,40 @@ def remeasure(manifest: Manifest, store: Store, scenarios: Any, metrics: Any) ->
             raise InputError(
                 f"a new metric needs {outcome.method} to score its repeats again, but: {error}"
             ) from None
-        yield first
-        yield from matrices
+        return chain([first], matrices)
 
-    for outcome in manifest.outcomes:
-        if outcome.status == "done":
-            info = complete(store, outcome.key, measures, partial(regenerate, outcome))
-            record(outcome, info, measures)
+    def measured(outcome: Outcome) -> Outcome:
+        if outcome.status != "done":
+            return outcome
+        info = with_all_measures(store, outcome.key, measures, partial(score_again, outcome))
+        return outcome.model_copy(update=outcome_fields(info, measures))
+
+    broken = list(manifest.broken_plugins)
+    measures = choose_measures(study, broken)
+    outcomes = [measured(outcome) for outcome in manifest.outcomes]
+    records = [measure.record for measure in measures]
+    changes = {"measures": records, "outcomes": outcomes, "broken_plugins": broken}
+    return manifest.model_copy(update=changes)
+
+
+def _all_built_in(requests: list[Request]) -> bool:
+    entries = discovery.entries("scenario") + discovery.entries("metric")
+    own = {entry.name for entry in entries if entry.distribution == "zsbench"}
+    return all(str(r.value).partition(":")[0] in own and not r.name for r in requests)
+
+
+def _already_measured(study: Study, stored: list[MeasureRecord]) -> list[MeasureRecord]:
+    """The stored measures that a study asks for, or none if it asks for any other."""
+    known = {(measure.scenario, measure.metric): measure for measure in stored}
+    pairs = dict.fromkeys((s.value, m.value) for s, m in product(study.scenarios, study.metrics))
+    return [known[pair] for pair in pairs] if pairs.keys() <= known.keys() else []
+
+
+def replay(stored: StoredRun, method: Method, dataset: Dataset) -> Iterator[Array]:
+    """The score matrices of a method with repeats, regenerated from its state and seeds."""
+    info = stored.info
+    method = fresh(method, **typed_parameters(method, info.tuned or {}))
+    method.load_state(unpack(info.state, stored.state_arrays))
+    test = dataset.instances.take(np.searchsorted(dataset.ids, stored.ids))
+    labels = labels_of(dataset, info.embedding, stored.truth.seen)
+    return score_matrices(method, test, labels, info.method_seed)

@@ -4,23 +4,19 @@ from zsbench.training.batching import Batch, as_tensor, tensor_batches, valid_st
 from zsbench.training.layers import Linear, Standardise, linear, load_weights, weights_of
 from zsbench.training.losses import PairLoss, mean_pair_loss, pair_sums, regularised_rank_loss
 from zsbench.training.runtime import autocast
-from zsbench.training.stopping import EarlyStopping, validation_i_map
+from zsbench.training.trainer import (
+    EarlyStopping,
+    NetworkMethod,
+    Rate,
+    Trainer,
+    adam,
+    descend,
+    validation_i_map,
+)
 
 __all__ = [
-    "Batch",
-    "EarlyStopping",
-    "Linear",
-    "PairLoss",
-    "Standardise",
-    "as_tensor",
-    "autocast",
-    "linear",
-    "load_weights",
-    "mean_pair_loss",
-    "pair_sums",
-    "regularised_rank_loss",
-    "tensor_batches",
-    "valid_steps",
-    "validation_i_map",
-    "weights_of",
-]
+    "Batch", "EarlyStopping", "Linear", "NetworkMethod", "PairLoss", "Rate", "Standardise",
+    "Trainer", "adam", "as_tensor", "autocast", "descend", "linear", "load_weights",
+    "mean_pair_loss", "pair_sums", "regularised_rank_loss", "tensor_batches", "valid_steps",
+    "validation_i_map", "weights_of",
+]  # fmt: skip

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 
-from zsbench.core.errors import InputError
+from zsbench._utils.errors import InputError
 from zsbench.core.task import Precision, Task
 
 

@@ -1,0 +1,1 @@
+"""Reads the annotations of known datasets, as their publishers lay them out."""

@@ -11,12 +11,12 @@ from xml.etree import ElementTree
 import arff
 import numpy as np
 
+from zsbench._utils.errors import InputError
 from zsbench.core.arrays import ABSENT, IGNORED, PRESENT, Array
-from zsbench.core.errors import InputError
 from zsbench.importers.annotations import Annotations
 from zsbench.importers.readers.files import check_cells, open_text, reading
 from zsbench.importers.readers.names import check_unique, match_labels, quoted
-from zsbench.importers.sources import Source
+from zsbench.importers.sources import FeatureSource
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class Relation:
 
 def read_arff(
     parts: Mapping[Path, str | None], xml: Path | None, label_count: int | None
-) -> tuple[Annotations, Source]:
+) -> tuple[Annotations, FeatureSource]:
     """`label_count` is as MEKA's -C: the first so many attributes, or if negative the last."""
     relations = [_read_relation(path) for path in parts]
     first = relations[0]
@@ -61,10 +61,11 @@ def read_arff(
     partition: list[str] = []
     for relation, part in zip(relations, parts.values(), strict=True):
         ids += _ids(relation, key, len(ids))
-        partition += [part] * relation.count if part else []
+        if part:
+            partition += [part] * relation.count
     check_unique(ids, "ids", first.path)
     annotations = Annotations(ids, labels, np.concatenate(targets), partition or None)
-    return annotations, Source.of_matrix(first.path, matrix, ids, columns=columns)
+    return annotations, FeatureSource.of_matrix(first.path, matrix, ids, columns=columns)
 
 
 def _read_relation(path: Path) -> Relation:

@@ -3,9 +3,10 @@
 import re
 from pathlib import Path
 
-from zsbench.core.errors import InputError
+from zsbench._utils.errors import InputError
+from zsbench._utils.files import files_under
 from zsbench.importers.annotations import Annotations
-from zsbench.importers.readers.files import files_under, read_lines
+from zsbench.importers.readers.files import read_lines
 from zsbench.importers.readers.names import check_unique
 
 CREDIT = "Breakfast (Kuehne et al. 2014)"

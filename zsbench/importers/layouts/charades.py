@@ -4,12 +4,12 @@ import logging
 import re
 from pathlib import Path
 
-from zsbench.core.errors import InputError
+from zsbench._utils.errors import InputError
 from zsbench.importers.annotations import Annotations
 from zsbench.importers.readers.files import read_lines, suffix
 from zsbench.importers.readers.names import check_unique
-from zsbench.importers.readers.table import Table
-from zsbench.importers.sources import Source
+from zsbench.importers.readers.table import TableFile
+from zsbench.importers.sources import FeatureSource
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ def read_charades(root: Path) -> Annotations:
     present: dict[str, list[str]] = {}
     partition, groups = [], []
     for part in ("train", "test"):
-        table = Table(classes.with_name(f"Charades_v1_{part}.csv"), "id")
+        table = TableFile(classes.with_name(f"Charades_v1_{part}.csv"), "id")
         key, subject, actions = map(table.require, ("id", "subject", "actions"))
         texts = table.read([actions], filled=[key, subject]).texts
         check_unique([*present, *texts[key]], "ids", table.path)
@@ -40,7 +40,7 @@ def read_charades(root: Path) -> Annotations:
     return Annotations.of_sets(present, list(names.values()), partition, groups)
 
 
-def warn_of_leak(source: Source) -> None:
+def warn_of_leak(source: FeatureSource) -> None:
     dump = any(len(files) > 1 and suffix(files[0]) == ".txt" for files in source.files)
     if dump or re.search("i3d|charades_v1_features", str(source.path.absolute()), re.IGNORECASE):
         log.warning(

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from zsbench.core.errors import InputError
+from zsbench._utils.errors import InputError
 from zsbench.importers.annotations import Annotations
 from zsbench.importers.readers.files import load_json
 from zsbench.importers.readers.names import check_unique, match_ids
-from zsbench.importers.sources import Source
+from zsbench.importers.sources import FeatureSource
 
 CREDIT = "COCO (Lin et al. 2014)"
 
@@ -33,11 +33,12 @@ def read_coco(parts: Mapping[Path, str | None]) -> Annotations:
             raise InputError(
                 f"{path} is not a whole COCO instances file: something is missing ({error})"
             ) from None
-        partition += [part] * len(ids) if part else []
+        if part:
+            partition += [part] * len(ids)
     return Annotations.of_sets(present, list(labels), partition or None)
 
 
-def name_by_file(source: Source, annotations: Annotations) -> None:
+def name_by_file(source: FeatureSource, annotations: Annotations) -> None:
     """Features often go by image id, 139, which is the number that ends the name 000000000139."""
     if source.names and not match_ids(annotations.ids, source.names):
         by_number = {name.rpartition("_")[2].lstrip("0"): name for name in annotations.ids}
@@ -45,11 +46,8 @@ def name_by_file(source: Source, annotations: Annotations) -> None:
 
 
 def _id_of(image: Mapping[str, Any]) -> str:
-    return (
-        Path(image["file_name"]).with_suffix("").as_posix()
-        if image.get("file_name")
-        else str(image["id"])
-    )
+    name = image.get("file_name")
+    return Path(name).with_suffix("").as_posix() if name else str(image["id"])
 
 
 def _without_outlines(entry: dict[str, Any]) -> dict[str, Any]:

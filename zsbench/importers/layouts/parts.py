@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from zsbench.core.errors import InputError
+from zsbench._utils.errors import InputError
 
 
 def parts_of(files: Sequence[Path], test: Path | None) -> dict[Path, str | None]:

@@ -1,12 +1,13 @@
 """PASCAL VOC's devkit, in whose class lists -1 is absent and 0 is difficult."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from zsbench._utils.errors import InputError, some
 from zsbench.core.arrays import ABSENT, IGNORED, PRESENT
-from zsbench.core.errors import InputError, some
 from zsbench.importers.annotations import Annotations
 from zsbench.importers.readers.files import read_lines
 
@@ -50,16 +51,13 @@ def read_voc(folder: Path, with_test: bool = True) -> Annotations:
     labels = sorted({file.stem.rpartition("_")[0] for file in lists.glob("[!.]*_*.txt")})
     if not labels:
         raise InputError(f"{lists} has no class lists, such as cat_trainval.txt")
-    trainval = _read_lists(lists, labels, "trainval")
-    if "_" in trainval[0][0]:
-        sets = {
-            "train": _read_lists(lists, labels, "train"),
-            "test": _read_lists(lists, labels, "val"),
-        }
-    elif not with_test:
-        sets = {"train": trainval}
-    else:
-        sets = {"train": trainval, "test": _read_lists(lists, labels, "test")}
+    read = partial(_read_lists, lists, labels)
+    sets = {"train": read("trainval")}
+    first_id = sets["train"][0][0]
+    if "_" in first_id:
+        sets = {"train": read("train"), "test": read("val")}
+    elif with_test:
+        sets["test"] = read("test")
     return Annotations(
         [name for ids, _ in sets.values() for name in ids],
         labels,

@@ -1,0 +1,1 @@
+"""Reads tables, arrays, archives and word vectors, whichever dataset they are of."""

@@ -9,8 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import IO
 
-from zsbench.core.errors import InputError
-from zsbench.importers.readers.files import cache_folder, check_room, reading
+from zsbench._utils.errors import InputError
+from zsbench._utils.files import cache_folder
+from zsbench.importers.readers.files import check_room, reading
 
 Wanted = Callable[[str], bool]
 

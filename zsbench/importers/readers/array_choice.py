@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from zsbench.core.errors import InputError, some, unknown
-from zsbench.importers.readers.containers import Cells, Stored, texts_of
+from zsbench._utils.errors import InputError, some, unknown
+from zsbench.core.arrays import StoredArray
+from zsbench.importers.readers.containers import Cells, texts_of
 from zsbench.importers.readers.names import match_ids, quoted
 
 _USUAL_KEYS = ("features", "feature", "feats", "feat", "x", "data", "embeddings")
@@ -16,7 +17,7 @@ _NOT_ID_KEY = re.compile(r"label|class|column|feature_?names", re.IGNORECASE)
 
 
 def row_names(
-    path: Path, arrays: dict[str, Stored], shape: tuple[int, ...], wanted: Sequence[str]
+    path: Path, arrays: dict[str, StoredArray], shape: tuple[int, ...], wanted: Sequence[str]
 ) -> list[str] | None:
     """The list beside a matrix that names its instances: of several, the one that fits best."""
     sizes = shape if len(shape) == 2 else shape[:1]
@@ -38,7 +39,7 @@ def row_names(
     return None if best is None else lists[best]
 
 
-def matrices_among(arrays: Mapping[str, Stored]) -> list[str]:
+def matrices_among(arrays: Mapping[str, StoredArray]) -> list[str]:
     """The numeric arrays with the most axes, not counting MATLAB's axes of length 1."""
     numeric = {
         n: a for n, a in arrays.items() if a.dtype.kind in "biuf" and not ID_KEY.fullmatch(n)
@@ -58,7 +59,7 @@ def usual_one(names: Sequence[str]) -> str | None:
     return usual[0] if len(usual) == 1 else None
 
 
-def choose_array(arrays: Mapping[str, Stored], key: str | None, path: Path) -> Stored:
+def choose_array(arrays: Mapping[str, StoredArray], key: str | None, path: Path) -> StoredArray:
     """The array with one instance's features, among others such as timestamps."""
     if key is not None and key not in arrays:
         raise InputError(f"{path}: {unknown('array', key, arrays)}")
@@ -70,7 +71,7 @@ def choose_array(arrays: Mapping[str, Stored], key: str | None, path: Path) -> S
     return arrays[name or next(iter(arrays))]
 
 
-def listed(arrays: Mapping[str, Stored]) -> str:
+def listed(arrays: Mapping[str, StoredArray]) -> str:
     return (
         some((f"{quoted([name])} {array.shape}" for name, array in arrays.items()), 8) or "nothing"
     )

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import h5py
 import numpy as np
 import scipy.io
 import scipy.sparse
 
-from zsbench.core.arrays import Array
-from zsbench.core.errors import InputError
+from zsbench._utils.errors import InputError
+from zsbench.core.arrays import Array, StoredArray
 from zsbench.importers.readers.files import check_size, reading, suffix
 
 SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".hdf")
@@ -23,20 +23,8 @@ SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".hdf")
 _STREAM_INSTEAD = ". A .npy file, an HDF5 file or a folder of any size is streamed"
 
 
-class Stored(Protocol):
-    """An array, or something that reads parts of one."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    @property
-    def dtype(self) -> np.dtype[Any]: ...
-
-    def __getitem__(self, index: Any, /) -> Any: ...
-
-
 @dataclass(frozen=True)
-class Lazy:
+class LazyArray:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     read: Callable[[Any], Array]
@@ -49,7 +37,7 @@ class Lazy:
 class Cells:
     """A MATLAB cell array with an array of numbers for each instance."""
 
-    items: list[Stored]
+    items: list[StoredArray]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -63,16 +51,16 @@ class Cells:
         return self.items[index]
 
 
-def transposed(array: Stored) -> Stored:
+def transposed(array: StoredArray) -> StoredArray:
     def read(index: Any) -> Array:
         parts = index if isinstance(index, tuple) else (index,)
         return np.asarray(array[(..., *parts[::-1])]).T
 
-    return Lazy(array.shape[::-1], array.dtype, read)
+    return LazyArray(array.shape[::-1], array.dtype, read)
 
 
 @contextmanager
-def open_arrays(path: Path) -> Iterator[dict[str, Stored]]:
+def open_arrays(path: Path) -> Iterator[dict[str, StoredArray]]:
     """A file's arrays by name. Nothing is ever unpickled."""
     with reading(path, scipy.io.matlab.MatReadError):
         path.stat()
@@ -89,7 +77,7 @@ def open_arrays(path: Path) -> Iterator[dict[str, Stored]]:
                 yield _hdf5(file)
 
 
-def texts_of(array: Stored) -> list[str]:
+def texts_of(array: StoredArray) -> list[str]:
     """Names from strings, whole numbers or MATLAB's cells."""
 
     def text(value: Any) -> str:
@@ -102,7 +90,7 @@ def texts_of(array: Stored) -> list[str]:
     return [text(value) for value in np.asarray(array[()]).ravel().tolist()]
 
 
-def _mapped(path: Path) -> Stored:
+def _mapped(path: Path) -> StoredArray:
     # A map for each read, since pages that a lasting one has touched count as memory in use.
     open_map = partial(np.lib.format.open_memmap, path, "r")
     try:
@@ -111,16 +99,15 @@ def _mapped(path: Path) -> Stored:
         if "Python objects" not in str(error):
             raise
         raise _pickled(path) from None
-    return Lazy(whole.shape, whole.dtype, lambda index: np.array(open_map()[index]))
+    return LazyArray(whole.shape, whole.dtype, lambda index: np.array(open_map()[index]))
 
 
-def _zipped(path: Path, archive: zipfile.ZipFile, name: str, members: int) -> Stored:
+def _zipped(path: Path, archive: zipfile.ZipFile, name: str, members: int) -> StoredArray:
     with archive.open(name) as file:
-        first = np.lib.format.read_magic(file) == (1, 0)
-        header = (
-            np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
-        )
-        shape, _, dtype = header(file)
+        if np.lib.format.read_magic(file) == (1, 0):
+            shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+        else:
+            shape, _, dtype = np.lib.format.read_array_header_2_0(file)
 
     def load() -> Array:
         if dtype.hasobject:
@@ -131,13 +118,13 @@ def _zipped(path: Path, archive: zipfile.ZipFile, name: str, members: int) -> St
 
     # A matrix is read many times, but an entry for each instance must not all stay in memory.
     whole = cache(load) if members < 16 else load
-    return Lazy(shape, dtype, lambda index: whole()[index])
+    return LazyArray(shape, dtype, lambda index: whole()[index])
 
 
-def _matlab(path: Path) -> dict[str, Stored]:
+def _matlab(path: Path) -> dict[str, StoredArray]:
     values = sum(math.prod(shape) for _, shape, _ in scipy.io.whosmat(path))
     check_size(path, max(path.stat().st_size, 4 * values), ". Save it with -v7.3 to stream it")
-    arrays: dict[str, Stored] = {}
+    arrays: dict[str, StoredArray] = {}
     for name, value in scipy.io.loadmat(path).items():
         if scipy.sparse.issparse(value):
             arrays[name] = value.toarray()
@@ -149,13 +136,13 @@ def _matlab(path: Path) -> dict[str, Stored]:
     return arrays
 
 
-def _hdf5(file: h5py.File) -> dict[str, Stored]:
-    arrays: dict[str, Stored] = {}
+def _hdf5(file: h5py.File) -> dict[str, StoredArray]:
+    arrays: dict[str, StoredArray] = {}
 
-    def lazy(entry: h5py.Dataset) -> Stored:
+    def lazy(entry: h5py.Dataset) -> StoredArray:
         # Opened for each read, since every open entry keeps a cache of its own.
         reference = entry.ref
-        array = Lazy(entry.shape, entry.dtype, lambda index: file[reference][index])
+        array = LazyArray(entry.shape, entry.dtype, lambda index: file[reference][index])
         return transposed(array) if "MATLAB_class" in entry.attrs else array
 
     def note(name: str, entry: Any) -> None:

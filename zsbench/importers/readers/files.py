@@ -3,7 +3,6 @@
 import csv
 import gzip
 import json
-import os
 import shutil
 import tarfile
 import zipfile
@@ -13,9 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
 
-import platformdirs
-
-from zsbench.core.errors import InputError
+from zsbench._utils.errors import InputError
 
 MOST_BYTES = 2 << 30
 """Of a file or an array that must be read whole."""
@@ -98,31 +95,3 @@ def check_room(what: object, size: int, folder: Path) -> None:
             f"{what} needs about {size / 2**30:.1f} GiB in {folder}, which has "
             f"{free / 2**30:.1f} GiB free"
         )
-
-
-def made_folder(folder: Path) -> Path:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
-    return folder
-
-
-def cache_folder(purpose: str) -> Path:
-    """Where downloads, unpacked archives and extracted features are kept."""
-    root = os.environ.get("ZSBENCH_CACHE") or platformdirs.user_cache_path("zsbench")
-    return made_folder(Path(root).expanduser() / purpose)
-
-
-def files_under(folder: Path) -> list[Path]:
-    """The visible files at any depth. Large datasets are often put together from links."""
-    files: list[Path] = []
-    visited = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        files += (Path(parent, name) for name in sorted(names) if not name.startswith("."))
-    return files

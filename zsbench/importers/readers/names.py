@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
 
-from zsbench.core.errors import InputError, some
+from zsbench._utils.errors import InputError, some
 
 _EXTENSION = re.compile(
     r"\.(jpe?g|png|bmp|gif|tiff?|webp|mp4|m4v|avi|mov|mkv|webm|mpe?g|wmv|wav|np[yz]|mat|h5|txt)$",

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from zsbench._utils.errors import InputError, some
 from zsbench.core.arrays import Array
-from zsbench.core.errors import InputError, some
 from zsbench.importers.readers.files import open_text, reading, suffix
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ class Rows:
     numbers: Array
 
 
-class Table:
+class TableFile:
     """A delimited text file whose header is the line that names one of `keys`.
 
     Without such a line, the header is the first line that is as wide as the table, and there is
@@ -229,7 +229,7 @@ def read_names(path: Path, *keys: str) -> list[str]:
         raise InputError(f"{path} is empty")
     cells = {_text(cell).strip('"').casefold() for cell in re.split("[,;\t]", lines[0])}
     if suffix(path) in (".csv", ".tsv") or cells & set(keys):
-        table = Table(path, *keys)
+        table = TableFile(path, *keys)
         if column := table.find(*keys):
             return table.read(filled=[column]).texts[column]
     return [_text(line[1:-1] if re.fullmatch('"[^"]*"', line) else line) for line in lines]

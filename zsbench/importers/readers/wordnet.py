@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from zsbench.core.errors import InputError
+from zsbench._utils.errors import InputError
 from zsbench.importers.readers.files import read_lines
 
 _USUAL_FOLDERS = ("/usr/share/wordnet", "~/nltk_data/corpora/wordnet")
@@ -45,12 +45,8 @@ class WordNet:
         numbered = re.fullmatch(r"(.+)\.n\.0*([1-9]\d*)", name)
         noun = (numbered[1] if numbered else name).lower().replace(" ", "_")
         number = int(numbered[2]) if numbered else 1
-        forms = [
-            noun,
-            self._singulars.get(noun, noun),
-            noun.replace("_", ""),
-            noun.replace("_", "-"),
-        ]
+        singular = self._singulars.get(noun, noun)
+        forms = [noun, singular, noun.replace("_", ""), noun.replace("_", "-")]
         forms += (noun.removesuffix(old) + new for old, new in _ENDINGS if noun.endswith(old))
         senses = next((self._senses[form] for form in forms if form in self._senses), [])
         return senses[number - 1] if number <= len(senses) else None

@@ -10,8 +10,8 @@ from typing import IO
 
 import numpy as np
 
+from zsbench._utils.errors import InputError
 from zsbench.core.arrays import Array
-from zsbench.core.errors import InputError
 from zsbench.importers.readers.files import open_bytes, reading, suffix
 
 log = logging.getLogger(__name__)

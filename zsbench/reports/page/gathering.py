@@ -9,7 +9,7 @@ from zsbench.core.arrays import PRESENT, Array
 from zsbench.metrics.average_precision import average_precisions
 from zsbench.reports.results import Results
 from zsbench.reports.trade_off import shift_curve
-from zsbench.store.manifest import Outcome
+from zsbench.store.outcomes import Outcome
 from zsbench.store.runs import RunInfo, StoredRun
 
 RECALL_GRID = np.linspace(0, 1, 201)
@@ -35,8 +35,8 @@ class Sample:
 
 
 @dataclass(eq=False)
-class MethodView:
-    """One method's finished trials in one setting."""
+class MethodRuns:
+    """One method's finished trials on one benchmark."""
 
     trials: list[Outcome]
     infos: list[RunInfo] = field(default_factory=list)
@@ -51,23 +51,27 @@ class MethodView:
     def name(self) -> str:
         return self.trials[0].name
 
+    @property
+    def plugin_name(self) -> str:
+        return self.trials[0].method.partition(":")[0]
 
-def gather(results: Results, trials: list[Outcome], k: int) -> MethodView:
-    view = MethodView(trials)
+
+def gather(results: Results, trials: list[Outcome], k: int) -> MethodRuns:
+    method = MethodRuns(trials)
     for outcome in (outcome for outcome in trials if outcome.status == "done"):
         run = results.stored_run(outcome)
-        view.infos.append(run.info)
-        view.samples = view.samples or _samples(run, outcome.trial, k)
+        method.infos.append(run.info)
+        method.samples = method.samples or _samples(run, outcome.trial, k)
         judged = ~run.truth.seen & (run.truth.targets == PRESENT).any(axis=0)
         if judged.any():
             precisions = average_precisions(run.scores[:, judged].T, run.truth.targets[:, judged].T)
-            view.label_points.append(
+            method.label_points.append(
                 np.column_stack([run.details.nearest_seen[judged], precisions])
             )
         if curve := shift_curve(run.scores, run.truth, k):
-            view.seen_recalls.append(np.interp(RECALL_GRID, curve.unseen, curve.seen, right=0))
-            view.unshifted.append(curve.at(0))
-    return view
+            method.seen_recalls.append(np.interp(RECALL_GRID, curve.unseen, curve.seen, right=0))
+            method.unshifted.append(curve.at(0))
+    return method
 
 
 def _samples(run: StoredRun, trial: int, k: int) -> list[Sample]:

@@ -7,17 +7,18 @@ from pathlib import Path
 
 import jinja2
 
-from zsbench._utils.formats import atomic_path
-from zsbench.reports.balance import trade_off_results
+from zsbench._utils.files import atomic_path, write_text
+from zsbench._utils.grouping import grouped
 from zsbench.reports.comparison import headline_measures
 from zsbench.reports.page.drawing import Plot, encoded, plot_style
-from zsbench.reports.page.gathering import MethodView, Sample, gather
+from zsbench.reports.page.gathering import MethodRuns, Sample, gather
 from zsbench.reports.page.run_plots import run_plots
 from zsbench.reports.page.score_plots import ScorePlots
-from zsbench.reports.result_tables import Cell, Table, result_tables, setting_title
+from zsbench.reports.result_tables import benchmark_title, result_tables
 from zsbench.reports.results import Results
-from zsbench.reports.rows import grouped, settings
-from zsbench.store.manifest import Outcome
+from zsbench.reports.tables import Table, cells
+from zsbench.reports.trade_off import TradeOff
+from zsbench.store.outcomes import Outcome, by_benchmark, by_method
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Report:
     def __init__(self, results: Results, k: int = 5) -> None:
         self.results, self.k = results, k
         with plot_style():
-            self.sections = [self._section(outcomes) for outcomes in settings(results.manifest)]
+            self.sections = [self._section(rivals) for rivals in by_benchmark(results.outcomes)]
 
     def write_html(self, path: Path) -> None:
         templates = jinja2.Environment(
@@ -54,50 +55,43 @@ class Report:
             problems=self.results.failures + self.results.warnings,
             k=self.k,
         )
-        with atomic_path(path) as temporary:
-            temporary.write_text(page, encoding="utf-8")
+        write_text(path, page)
 
     def write_plots(self, folder: Path, format: str) -> None:
         for number, section in enumerate(self.sections, 1):
-            setting = re.sub(r"[\W_]+", "-", section.title)[:60].strip("-")
+            name = re.sub(r"[\W_]+", "-", section.title)[:60].strip("-")
             for plot in section.plots:
-                with atomic_path(folder / f"{number}-{setting}-{plot.slug}.{format}") as temporary:
+                with atomic_path(folder / f"{number}-{name}-{plot.slug}.{format}") as temporary:
                     temporary.write_bytes(encoded(plot.figure, format))
 
     def _section(self, outcomes: list[Outcome]) -> Section:
-        manifest, first = (
-            self.results.manifest.model_copy(update={"outcomes": outcomes}),
-            outcomes[0],
-        )
-        results = Results(manifest, self.results.store)
-        methods = grouped(outcomes, lambda outcome: outcome.method)
-        views = [view for trials in methods if (view := gather(results, trials, self.k)).infos]
-        headline = headline_measures(manifest, scenarios=False, metrics=False)[:2]
-        plots = [*ScorePlots(manifest, views, headline, self.k).all(), *run_plots(views)]
-        title = setting_title(manifest, first.dataset, first.embedding, first.protocol)
-        if manifest.datasets[first.dataset].synthetic:
+        study, measures = self.results.manifest, self.results.manifest.measures
+        dataset = study.datasets[outcomes[0].dataset]
+        gathered = (gather(self.results, trials, self.k) for trials in by_method(outcomes))
+        methods = [method for method in gathered if method.infos]
+        headline = headline_measures(outcomes, measures)[:2]
+        plots = [*ScorePlots(study, measures, methods, headline, self.k).all(), *run_plots(methods)]
+        if dataset.synthetic:
             for plot in plots:  # A saved plot has no page around it to say so.
                 plot.figure.suptitle("Synthetic data", x=0, ha="left", color="grey", fontsize=8)
         zero_shot = any(outcome.split.unseen for outcome in outcomes)
-        shown = ((view.name, sample) for view in views for sample in view.samples)
+        shown = ((method.name, sample) for method in methods for sample in method.samples)
         return Section(
-            title=title,
-            tables=result_tables(manifest),
-            trade_off=result_tables(trade_off_results(results, self.k).manifest)
-            if zero_shot
-            else [],
+            title=benchmark_title(outcomes[0], study),
+            tables=result_tables(outcomes, measures, study),
+            trade_off=TradeOff(self.results, outcomes, self.k).tables() if zero_shot else [],
             plots=plots,
             samples=grouped(shown, lambda pair: (pair[1].trial, pair[1].id)),
-            provenance=_provenance(views, manifest.datasets[first.dataset].fingerprint),
+            provenance=_provenance(methods, dataset.fingerprint),
         )
 
 
-def _provenance(views: list[MethodView], fingerprint: str) -> Table:
+def _provenance(methods: list[MethodRuns], fingerprint: str) -> Table:
     """A line for each method and each machine or version that it ran on."""
     lines = []
-    for view in views:
+    for method in methods:
         seen = {}
-        for info in view.infos:
+        for info in method.infos:
             p = info.provenance
             facts = (
                 ", ".join(f"{name} {version}" for name, version in p["versions"].items()),
@@ -105,8 +99,8 @@ def _provenance(views: list[MethodView], fingerprint: str) -> Table:
                 f"{p['hardware']['cpu']}, {p['hardware']['cores']} cores",
                 f"{p['device']}, {p['threads']} threads, {p['precision']}",
             )
-            seen[facts] = [view.name, p["time"], *facts]
-        lines += [list(map(Cell, line)) for line in seen.values()]
+            seen[facts] = [method.name, p["time"], *facts]
+        lines += [cells(*line) for line in seen.values()]
     headings = ["Method", "Time", "Versions", "Commit", "Hardware", "Settings"]
     notes = [f"The dataset's fingerprint is {fingerprint[:16]}."]
     return Table("Provenance", headings, [lines], stubs=len(headings), notes=notes)

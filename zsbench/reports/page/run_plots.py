@@ -7,47 +7,47 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy.stats import spearmanr
 
+from zsbench._utils.grouping import grouped
 from zsbench.reports.page.drawing import Plot, colour, legend, panels, short
-from zsbench.reports.page.gathering import MethodView
-from zsbench.reports.rows import grouped
+from zsbench.reports.page.gathering import MethodRuns
 
 _CLOCKS = ("epoch", "iteration", "step")
 _MOST_LABELS = 6
 
 
-def run_plots(views: list[MethodView]) -> Iterator[Plot]:
-    if curves := [view for view in views if any(info.curve for info in view.infos)]:
+def run_plots(methods: list[MethodRuns]) -> Iterator[Plot]:
+    if curves := [method for method in methods if any(info.curve for info in method.infos)]:
         yield learning_curves(curves)
-    if any(view.label_points for view in views):
-        yield label_precisions(views)
-    if stepwise := [view for view in views if any(sample.steps for sample in view.samples)]:
+    if any(method.label_points for method in methods):
+        yield label_precisions(methods)
+    if stepwise := [method for method in methods if any(sample.steps for sample in method.samples)]:
         yield step_scores(stepwise)
 
 
-def learning_curves(views: list[MethodView]) -> Plot:
+def learning_curves(methods: list[MethodRuns]) -> Plot:
     """Wang and Chen's Figure 4. A value shares its panel with its `val_` twin."""
     wanted = [
-        (view, keys)
-        for view in views
-        for keys in grouped(_logged(view), lambda key: key.removeprefix("val_"))
+        (method, keys)
+        for method in methods
+        for keys in grouped(_logged(method), lambda key: key.removeprefix("val_"))
     ]
     figure, axes = panels(max(1, len(wanted)), height=2.1)
-    for ax, (view, keys) in zip(axes, wanted, strict=False):
-        lines = [_draw_curves(ax, view, key) for key in keys]
-        ax.set_title(short(view.name, 44))
+    for ax, (method, keys) in zip(axes, wanted, strict=False):
+        lines = [_draw_curves(ax, method, key) for key in keys]
+        ax.set_title(short(method.name, 44))
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
         legend(ax, lines, keys, loc="best")
     caption = "What each method logged, with a line for each trial."
     return Plot("learning", "Learning curves", caption, figure)
 
 
-def _logged(view: MethodView) -> list[str]:
-    keys = dict.fromkeys(key for info in view.infos for point in info.curve for key in point)
+def _logged(method: MethodRuns) -> list[str]:
+    keys = dict.fromkeys(key for info in method.infos for point in info.curve for key in point)
     return [key for key in keys if key not in (*_CLOCKS, "model")]
 
 
-def _draw_curves(ax: Axes, view: MethodView, key: str) -> object:
-    for info in view.infos:
+def _draw_curves(ax: Axes, method: MethodRuns, key: str) -> object:
+    for info in method.infos:
         # The two halves of a fusion each start again from their first epoch.
         for points in grouped((p for p in info.curve if key in p), lambda p: p.get("model")):
             clock = next((name for name in _CLOCKS if all(name in p for p in points)), None)
@@ -59,15 +59,15 @@ def _draw_curves(ax: Axes, view: MethodView, key: str) -> object:
     return line
 
 
-def label_precisions(views: list[MethodView]) -> Plot:
-    shown = [(index, view) for index, view in enumerate(views) if view.label_points]
+def label_precisions(methods: list[MethodRuns]) -> Plot:
+    shown = [(index, method) for index, method in enumerate(methods) if method.label_points]
     figure, axes = panels(len(shown), 4, 2.3)
-    for ax, (index, view) in zip(axes, shown, strict=True):
-        cosines, precisions = np.concatenate(view.label_points).T
+    for ax, (index, method) in zip(axes, shown, strict=True):
+        cosines, precisions = np.concatenate(method.label_points).T
         ax.scatter(cosines, 100 * precisions, 10, color=colour(index), alpha=0.7, linewidths=0)
         varies = np.ptp(cosines) > 0 and np.ptp(precisions) > 0
         rho = f", rho = {spearmanr(cosines, precisions)[0]:.2f}" if varies else ""
-        ax.set(title=short(view.name + rho), xlabel="cosine to nearest seen", ylabel="AP (%)")
+        ax.set(title=short(method.name + rho), xlabel="cosine to nearest seen", ylabel="AP (%)")
         ax.sharey(axes[0])
     caption = (
         "Each point is an unseen label in one trial: its AP against its vector's cosine to the "
@@ -76,11 +76,11 @@ def label_precisions(views: list[MethodView]) -> Plot:
     return Plot("labels", "Unseen labels", caption, figure)
 
 
-def step_scores(views: list[MethodView]) -> Plot:
+def step_scores(methods: list[MethodRuns]) -> Plot:
     """Wang and Chen's Figure 10."""
-    wanted = [(view, s) for view in views for s in [s for s in view.samples if s.steps][:2]]
+    wanted = [(method, s) for method in methods for s in [s for s in method.samples if s.steps][:2]]
     figure, axes = panels(len(wanted), 2, 2.4)
-    for ax, (view, sample) in zip(axes, wanted, strict=True):
+    for ax, (method, sample) in zip(axes, wanted, strict=True):
         labels = list(sample.steps)[:_MOST_LABELS]
         lines = [
             ax.plot(
@@ -91,7 +91,7 @@ def step_scores(views: list[MethodView]) -> Plot:
             )[0]
             for index, label in enumerate(labels)
         ]
-        ax.set(title=short(f"{view.name}, {sample.id}", 44), xlabel="segment", ylabel="score")
+        ax.set(title=short(f"{method.name}, {sample.id}", 44), xlabel="segment", ylabel="score")
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
         names = [label.label for label in labels]
         legend(ax, lines, names, loc="center left", bbox_to_anchor=(1, 0.5), fontsize=7)

@@ -1,4 +1,4 @@
-"""Plots of the methods' mean scores in one setting."""
+"""Plots of the methods' mean scores on one benchmark."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,18 +6,21 @@ from statistics import fmean
 
 import numpy as np
 
+from zsbench._utils.grouping import grouped
 from zsbench.core.arrays import Array
 from zsbench.registry.specs import parse_value
 from zsbench.reports.page.drawing import Plot, colour, legend, panels, short
-from zsbench.reports.page.gathering import RECALL_GRID, MethodView
-from zsbench.reports.rows import grouped, summarise
-from zsbench.store.manifest import Manifest, MeasureRecord
+from zsbench.reports.page.gathering import RECALL_GRID, MethodRuns
+from zsbench.reports.rows import summarise
+from zsbench.store.manifest import StudyRecord
+from zsbench.store.outcomes import MeasureRecord
 
 
 @dataclass(frozen=True)
 class ScorePlots:
-    manifest: Manifest
-    views: list[MethodView]
+    study: StudyRecord
+    measures: list[MeasureRecord]
+    methods: list[MethodRuns]
     headline: list[MeasureRecord]
     k: int
 
@@ -26,56 +29,58 @@ class ScorePlots:
             yield self.bars()
             yield from self.sweeps()
             yield self.time_against_accuracy()
-        if any(view.seen_recalls for view in self.views):
+        if any(method.seen_recalls for method in self.methods):
             yield self.trade_off()
 
     def bars(self) -> Plot:
         metrics = {measure.metric for measure in self.headline}
         measures = [
             measure
-            for measure in self.manifest.measures
+            for measure in self.measures
             if measure.metric in metrics and not np.isnan(self._scores(measure)[0]).all()
         ]
         measures.sort(key=lambda measure: measure.metric != self.headline[0].metric)
         across = min(3, len({measure.scenario for measure in measures}))
-        figure, axes = panels(len(measures), across, 0.8 + 0.24 * len(self.views))
-        places = range(len(self.views))
+        figure, axes = panels(len(measures), across, 0.8 + 0.24 * len(self.methods))
+        places = range(len(self.methods))
         for place, (ax, measure) in enumerate(zip(axes, measures, strict=True)):
             means, sems = self._scores(measure)
             ax.barh(places, means, xerr=sems, color=list(map(colour, places)), capsize=2)
-            ax.set_yticks(places, [short(view.name) * (place % across == 0) for view in self.views])
-            ax.set(title=_label(measure), ylim=(len(self.views) - 0.4, -0.6))
+            leftmost = place % across == 0
+            ax.set_yticks(places, [short(m.name) if leftmost else "" for m in self.methods])
+            ax.set(title=_label(measure), ylim=(len(self.methods) - 0.4, -0.6))
             ax.grid(False, axis="y")
         return Plot("scores", "Scores", "Means over the trials, with their SEM.", figure)
 
     def sweeps(self) -> Iterator[Plot]:
         """One plot for each method that ran under several sets of parameters."""
-        families = grouped(self.views, lambda view: view.trials[0].method.partition(":")[0])
-        for number, views in enumerate((v for v in families if len(v) > 1), 1):
-            given = [view.infos[0].parameters for view in views]
-            tuned = {key for view in views for key in view.infos[0].tuned or ()}
+        families = grouped(self.methods, lambda method: method.plugin_name)
+        for number, methods in enumerate((v for v in families if len(v) > 1), 1):
+            given = [method.infos[0].parameters for method in methods]
+            tuned = {key for method in methods for key in method.infos[0].tuned or ()}
             keys = [k for k in given[0] if k not in tuned and len({p.get(k) for p in given}) > 1]
             if not keys:
                 continue
             values = [parse_value(parameters.get(keys[0], "")) for parameters in given]
             numeric = len(keys) == 1 and all(type(value) in (int, float) for value in values)
-            order = np.argsort(values) if numeric else np.arange(len(views))
+            order = np.argsort(values) if numeric else np.arange(len(methods))
             ticks = ["\n".join(short(given[i].get(key, ""), 14) for key in keys) for i in order]
             figure, axes = panels(len(self.headline), 2)
             for ax, measure in zip(axes, self.headline, strict=True):
-                means, sems = self._scores(measure, views)
+                means, sems = self._scores(measure, methods)
                 style = "o-" if numeric else "o"
-                ax.errorbar(range(len(views)), means[order], sems[order], fmt=style, capsize=3)
-                ax.set_xticks(range(len(views)), ticks)
+                ax.errorbar(range(len(methods)), means[order], sems[order], fmt=style, capsize=3)
+                ax.set_xticks(range(len(methods)), ticks)
                 ax.set(xlabel=short(", ".join(keys), 60), ylabel=_label(measure))
-            family = views[0].trials[0].method.partition(":")[0]
             caption = "Mean and SEM at each value, evenly spaced."
-            yield Plot(f"sweep-{number}", f"Parameter sweep: {family}", caption, figure)
+            yield Plot(
+                f"sweep-{number}", f"Parameter sweep: {methods[0].plugin_name}", caption, figure
+            )
 
     def time_against_accuracy(self) -> Plot:
         seconds = [
-            max(1e-3, fmean(i.tune_seconds + i.fit_seconds + i.score_seconds for i in view.infos))
-            for view in self.views
+            max(1e-3, fmean(i.tune_seconds + i.fit_seconds + i.score_seconds for i in method.infos))
+            for method in self.methods
         ]
         figure, axes = panels(len(self.headline), 2, self._height_with_legend())
         for ax, measure in zip(axes, self.headline, strict=True):
@@ -88,20 +93,20 @@ class ScorePlots:
             ax.set(xscale="log", xlabel="seconds for one run", ylabel=_label(measure))
             ax.xaxis.set_major_formatter("{x:g}")
             ax.tick_params(axis="x", which="minor", labelbottom=False)
-        legend(figure, points, [view.name for view in self.views], loc="outside right center")
+        legend(figure, points, [method.name for method in self.methods], loc="outside right center")
         caption = "Tuning, fitting and scoring, as timed when each run was made."
         return Plot("time", "Time against accuracy", caption, figure)
 
     def trade_off(self) -> Plot:
         figure, (ax,) = panels(1, height=self._height_with_legend())
         lines, names = [], []
-        for index, view in enumerate(self.views):
-            if view.seen_recalls:
-                seen = np.mean(view.seen_recalls, axis=0)
+        for index, method in enumerate(self.methods):
+            if method.seen_recalls:
+                seen = np.mean(method.seen_recalls, axis=0)
                 shown = slice(np.count_nonzero(seen) + 1)
                 lines += ax.plot(100 * RECALL_GRID[shown], 100 * seen[shown], color=colour(index))
-                names.append(view.name)
-                seen_now, unseen_now = 100 * np.mean(view.unshifted, axis=0)
+                names.append(method.name)
+                seen_now, unseen_now = 100 * np.mean(method.unshifted, axis=0)
                 ax.plot(unseen_now, seen_now, "o", color=colour(index))
         ax.set(xlabel=f"unseen labels' recall at {self.k} (%)")
         ax.set(ylabel=f"seen labels' recall at {self.k} (%)")
@@ -113,13 +118,13 @@ class ScorePlots:
         return Plot("trade-off", "Seen-unseen trade-off", caption, figure)
 
     def _height_with_legend(self) -> float:
-        return max(3.4, 0.4 + 0.2 * sum(short(v.name).count("\n") + 1 for v in self.views))
+        return max(3.4, 0.4 + 0.2 * sum(short(v.name).count("\n") + 1 for v in self.methods))
 
     def _scores(
-        self, measure: MeasureRecord, views: list[MethodView] | None = None
+        self, measure: MeasureRecord, methods: list[MethodRuns] | None = None
     ) -> tuple[Array, Array]:
         """Means and SEMs in percent, NaN where undefined."""
-        rows = [summarise(self.manifest, view.trials, measure) for view in views or self.views]
+        rows = [summarise(method.trials, measure, self.study) for method in methods or self.methods]
         means, sems = 100 * np.array([(row.mean, row.sem) for row in rows], float).T
         return means, sems
 

@@ -20,27 +20,27 @@ def die_with_parent(lifeline: int, channel: int) -> None:
 
 
 def serve(connection: Connection) -> None:
-    """For each parcel, send back the values that it logs, and then how it ended."""
-    from zsbench.core.errors import PLUGIN_FAULTS, describe_error
-    from zsbench.study.executors.attempt import Ending, Unfinished, attempt
+    """For each job, send back the values that it logs, and then how it ended."""
+    from zsbench._utils.errors import PLUGIN_FAULTS, describe_error
+    from zsbench.study.run import RunResult, Unfinished, attempt
 
     while True:
         try:
-            parcel = connection.recv()
+            pickled = connection.recv()
         except (EOFError, OSError):
             return
-        ending: Ending
+        result: RunResult
         try:
             # All this comes before the first message, from which the time limit counts.
-            job = parcel.open(connection.send)
+            job = pickled.open(connection.send)
             job.run.dataset.load()
             import_module("zsbench.training")
         except PLUGIN_FAULTS as error:
-            ending = Unfinished("failed", f"cannot start: {describe_error(error)}")
+            result = Unfinished("failed", f"cannot start: {describe_error(error)}")
         else:
-            ending = attempt(job)
-        connection.send(ending)
-        del ending
+            result = attempt(job)
+        connection.send(result)
+        del result
 
 
 if __name__ == "__main__":

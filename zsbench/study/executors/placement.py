@@ -2,15 +2,14 @@
 
 import os
 from functools import partial
-from importlib import import_module
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 from zsbench.store.provenance import usable_cores
-from zsbench.study.executors.attempt import Executor, in_this_process
 from zsbench.study.executors.cluster import on_cluster
 from zsbench.study.executors.processes import in_processes
+from zsbench.study.run import Executor, in_this_process
 
 
 class Placement(BaseModel):
@@ -34,7 +33,9 @@ class Placement(BaseModel):
         if self.elsewhere and not self.scheduler and os.name != "posix":
             raise ValueError("--jobs and --time-limit need Linux or macOS")
         if self.device == "cuda" and not self.scheduler:
-            import_module("zsbench.training.runtime").resolve_device(self.device)
+            from zsbench.training.runtime import resolve_device  # It imports torch.
+
+            resolve_device(self.device)
         return self
 
     @property

@@ -12,15 +12,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 
-from zsbench.core.errors import PLUGIN_FAULTS, describe_error
-from zsbench.study.executors.attempt import Ending, Endings, Job, Unfinished
-from zsbench.study.executors.packing import Packer, Parcel
-from zsbench.study.run import OnLog
+from zsbench._utils.openmp import SHORT_SPIN
+from zsbench.core.task import OnLog
+from zsbench.study.executors.pickling import JobPickler, PickledJob
+from zsbench.study.run import Job, RunResult, RunResults, Unfinished
 
 POLL_SECONDS = 0.1
 
 
-class Child:
+class ChildProcess:
     """A process group that attempts one run at a time, and ends when this process does."""
 
     def __init__(self, time_limit: float | None) -> None:
@@ -28,9 +28,10 @@ class Child:
         ours, theirs = socket.socketpair()
         watched, self._lifeline = os.pipe()
         ends = (watched, theirs.fileno())
+        paths = os.pathsep.join(path or "." for path in sys.path)
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "zsbench.study.executors.child", *map(str, ends)],
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(p or "." for p in sys.path)},
+            env={**dict([SHORT_SPIN]), **os.environ, "PYTHONPATH": paths},
             stdin=subprocess.DEVNULL,
             stdout=2,
             pass_fds=ends,
@@ -44,12 +45,12 @@ class Child:
     def alive(self) -> bool:
         return not self.connection.closed
 
-    def start(self, parcel: Parcel) -> None:
+    def start(self, pickled: PickledJob) -> None:
         self.deadline = math.inf
         with suppress(OSError):  # `poll` will find that it has died.
-            self.connection.send(parcel)
+            self.connection.send(pickled)
 
-    def poll(self, on_log: OnLog) -> Ending | None:
+    def poll(self, on_log: OnLog) -> RunResult | None:
         """How the run has ended, if it has."""
         try:
             while self.connection.poll():
@@ -87,40 +88,34 @@ class Child:
 def _cause_of_death(status: int | None) -> str:
     if status is None or status >= 0:
         return f"its process exited with status {status}"
-    hint = ", as when memory runs out" * (status == -signal.SIGKILL)
+    hint = ", as when memory runs out" if status == -signal.SIGKILL else ""
     return f"its process died of signal {-status} ({signal.strsignal(-status)}){hint}"
 
 
-def parcel_of(job: Job, packer: Packer) -> Parcel | Unfinished:
+def in_processes(jobs: Sequence[Job], count: int, time_limit: float | None) -> RunResults:
+    waiting, pickler = deque(enumerate(jobs)), JobPickler()
+    idle: list[ChildProcess] = []
+    busy: dict[ChildProcess, int] = {}
     try:
-        return packer.pack(job)
-    except PLUGIN_FAULTS as error:
-        return Unfinished("failed", f"cannot be sent to a process: {describe_error(error)}")
-
-
-def in_processes(jobs: Sequence[Job], count: int, time_limit: float | None) -> Endings:
-    waiting, packer = deque(enumerate(jobs)), Packer()
-    idle: list[Child] = []
-    busy: dict[Child, int] = {}
-    try:
-        ended: list[tuple[int, Ending]] = []
+        ended: list[tuple[int, RunResult]] = []
         while waiting or busy or ended:
             while waiting and len(busy) < count:
                 index, job = waiting.popleft()
-                if isinstance(parcel := parcel_of(job, packer), Unfinished):
-                    ended.append((index, parcel))
+                if isinstance(pickled := pickler.pickled(job), Unfinished):
+                    ended.append((index, pickled))
                     continue
-                child = idle.pop() if idle else Child(time_limit)
+                child = idle.pop() if idle else ChildProcess(time_limit)
                 busy[child] = index
-                child.start(parcel)
+                child.start(pickled)
             # Only now, so that the children work while their results are written.
             yield from ended
             ended = []
             wait([child.connection for child in busy], POLL_SECONDS if busy else 0)
             for child, index in list(busy.items()):
-                if (ending := child.poll(jobs[index].on_log)) is not None:
-                    ended.append((busy.pop(child), ending))
-                    idle += [child] * child.alive
+                if (result := child.poll(jobs[index].on_log)) is not None:
+                    ended.append((busy.pop(child), result))
+                    if child.alive:
+                        idle.append(child)
     finally:
         for child in (*idle, *busy):
             child.stop()

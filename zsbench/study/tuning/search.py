@@ -3,37 +3,63 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pydantic import BaseModel
+import numpy as np
 
-from zsbench.core.errors import PLUGIN_FAULTS, Unsupported, describe_error
-from zsbench.core.spaces import Range, Space
-from zsbench.study.tuning.selection import Rehearsal
+from zsbench._utils.errors import PLUGIN_FAULTS, Unsupported, describe_error
+from zsbench._utils.hashing import derive_seed
+from zsbench.core.arrays import Array
+from zsbench.core.dataset import Dataset
+from zsbench.core.method import Method, Range, Space, fit_method, score_matrices
+from zsbench.core.metric import apply_metric
+from zsbench.core.parameters import parameters
+from zsbench.core.split import Split
+from zsbench.core.task import OnLog, make_task
+from zsbench.metrics.average_precision import InstanceMAP
+from zsbench.store.runs import Candidate
 
 if TYPE_CHECKING:
     import optuna
 
 _REPEATS_BEFORE_RANDOM = 3
 
+Judge = Callable[[int, dict[str, Any]], float]
+"""From a candidate's number and parameters to its value."""
 
-@dataclass(frozen=True, eq=False)
-class Tuning:
+
+class Tuning(NamedTuple):
+    """A search inside one trial, since one trial's seen labels are another's unseen."""
+
     space: Space
     budget: int
-    rehearsal: Rehearsal
+    split: Split
+    columns: Array
 
 
-class Candidate(BaseModel):
-    parameters: dict[str, Any]
-    value: float | None = None
-    error: str | None = None
-
-
-def search(
-    tuning: Tuning, usual: Mapping[str, Any], seed: int, judge: Callable[[dict[str, Any]], float]
+def tune(
+    method: Method, tuning: Tuning, dataset: Dataset, embedding: str, on_log: OnLog, **options: Any
 ) -> list[Candidate]:
+    """Fit and judge candidates for a method's parameters. `options` are those of their tasks."""
+    split, columns = tuning.split, tuning.columns
+    judged = dataset.instances.take(split.test).detached()
+    targets = dataset.targets[np.ix_(split.test, columns)]
+
+    def judge(number: int, changes: dict[str, Any]) -> float:
+        def log(values: dict[str, float]) -> None:
+            on_log({"candidate": number, **values})
+
+        log({})
+        task = make_task(dataset, embedding, split, on_log=log, **options)
+        fitted = fit_method(method, task, **changes)
+        matrices = score_matrices(fitted, judged, task.labels, task.seed)
+        return fmean(apply_metric(InstanceMAP(), m[:, columns], targets) or 0.0 for m in matrices)
+
+    return _search(tuning, parameters(method), derive_seed(options["seed"], "search"), judge)
+
+
+def _search(tuning: Tuning, usual: Mapping[str, Any], seed: int, judge: Judge) -> list[Candidate]:
     """Judge `budget` distinct candidates, or all if there are fewer. The first is `usual`.
 
     A candidate that fails spends its place in the budget. If all fail, so does the search.
@@ -53,18 +79,19 @@ def search(
         while len(tried) < min(tuning.budget, _size(space)):
             study.sampler = sampler if repeats < _REPEATS_BEFORE_RANDOM else anywhere
             trial = study.ask()
-            parameters = {key: _suggest(trial, key, values) for key, values in space.items()}
-            if repr(parameters) in tried:
+            changes = {key: _suggest(trial, key, values) for key, values in space.items()}
+            if repr(changes) in tried:
                 repeats += 1
                 study.tell(trial, state=optuna.trial.TrialState.FAIL)
                 continue
             repeats = 0
-            candidate = tried[repr(parameters)] = Candidate(parameters=parameters)
             try:
-                candidate.value = judge(parameters)
+                candidate = Candidate(parameters=changes, value=judge(len(tried) + 1, changes))
             except PLUGIN_FAULTS as error:
-                candidate.error = describe_error(error)
-                fault = fault if isinstance(error, Unsupported) and fault else error
+                candidate = Candidate(parameters=changes, error=describe_error(error))
+                if fault is None or not isinstance(error, Unsupported):
+                    fault = error
+            tried[repr(changes)] = candidate
             study.tell(trial, candidate.value or 0.0)
     if fault and all(candidate.error for candidate in tried.values()):
         raise fault
@@ -85,13 +112,14 @@ def _suggest(trial: "optuna.Trial", key: str, values: Any) -> Any:
     return trial.suggest_float(key, values.low, values.high, log=values.log)
 
 
-def _coordinates(space: Space, parameters: Mapping[str, Any]) -> dict[str, Any]:
+def _coordinates(space: Space, usual: Mapping[str, Any]) -> dict[str, Any]:
     """Those parameters that lie in the space, as Optuna knows them."""
     found: dict[str, Any] = {}
     for key, values in space.items():
-        value = parameters[key]
+        value = usual[key]
         if not isinstance(values, Range):
-            found |= {key: values.index(value)} if value in values else {}
+            if value in values:
+                found[key] = values.index(value)
         elif isinstance(value, int | float) and values.low <= value <= values.high:
             found[key] = value
     return found

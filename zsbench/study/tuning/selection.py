@@ -3,36 +3,29 @@
 A rule reads only a split's training and validation rows, and only their seen labels.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
+from zsbench._utils.errors import InputError
 from zsbench.core.arrays import PRESENT, Array
 from zsbench.core.dataset import Dataset
-from zsbench.core.draw import Draw
-from zsbench.core.errors import InputError
-from zsbench.core.split import Split, rows_by_rule
+from zsbench.core.split import Draw, Split, rows_by_rule
 from zsbench.splits.protocols import usual_unseen_count
 
 Selection = Literal["validation", "held-out-labels"]
 
 
-@dataclass(frozen=True, eq=False)
-class Rehearsal:
-    """Candidates fit on a split, and are judged by I-MAP on its `test` rows and these columns."""
-
-    split: Split
-    columns: Array
+TuningSplit = tuple[Split, Array]
+"""The split on which candidates fit, and a mask of the labels on which they are judged."""
 
 
-def validation(outer: Split, dataset: Dataset, draw: Draw) -> Rehearsal:
+def validation(outer: Split, dataset: Dataset, draw: Draw) -> TuningSplit:
     """Wang and Chen's rule: the seen labels of the validation rows."""
-    return Rehearsal(Split(outer.train, outer.val, outer.val, outer.seen), outer.seen)
+    return Split(outer.train, outer.val, outer.val, outer.seen), outer.seen
 
 
-def held_out_labels(outer: Split, dataset: Dataset, draw: Draw) -> Rehearsal:
+def held_out_labels(outer: Split, dataset: Dataset, draw: Draw) -> TuningSplit:
     """Some seen labels stand in for unseen ones, under the protocol's own rule for rows.
 
     They are judged on the validation rows, and on the training rows that the rule takes out.
@@ -51,21 +44,21 @@ def held_out_labels(outer: Split, dataset: Dataset, draw: Draw) -> Rehearsal:
     kept = rows[rows_by_rule(outer.row_rule, targets, ~held)]
     train, val = np.intersect1d(outer.train, kept), np.intersect1d(outer.val, kept)
     columns = np.isin(dataset.labels, names[held])
-    return Rehearsal(Split(train, val, np.setdiff1d(rows, train), outer.seen & ~columns), columns)
+    return Split(train, val, np.setdiff1d(rows, train), outer.seen & ~columns), columns
 
 
-RULES: dict[str, Callable[[Split, Dataset, Draw], Rehearsal]] = {
-    "validation": validation,
-    "held-out-labels": held_out_labels,
-}
+RULES = {"validation": validation, "held-out-labels": held_out_labels}
 
 
-def rehearse(rule: Selection, outer: Split, dataset: Dataset, draw: Draw) -> Rehearsal:
-    """A rule's rehearsal, once it is known to be usable."""
-    rehearsal = RULES[rule](outer, dataset, draw)
-    inner = rehearsal.split
-    if not (dataset.targets[np.ix_(inner.train, inner.seen)] == PRESENT).any():
-        raise InputError("it leaves no labelled instance to train on")
-    if not (dataset.targets[np.ix_(inner.test, rehearsal.columns)] == PRESENT).any():
-        raise InputError("no validation instance has a label to judge by: choose a larger val=")
-    return rehearsal
+def draw_tuning_split(rule: Selection, outer: Split, dataset: Dataset, draw: Draw) -> TuningSplit:
+    """A rule's split, once it is known to be usable."""
+    where = f"cannot tune by {rule} on {dataset.name or 'the dataset'}, trial {draw.trial}"
+    try:
+        inner, columns = RULES[rule](outer, dataset, draw)
+        if not (dataset.targets[np.ix_(inner.train, inner.seen)] == PRESENT).any():
+            raise InputError("it leaves no labelled instance to train on")
+        if not (dataset.targets[np.ix_(inner.test, columns)] == PRESENT).any():
+            raise InputError("no validation instance has a label to judge by: choose a larger val=")
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+    return inner, columns

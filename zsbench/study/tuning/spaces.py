@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from zsbench.core.errors import InputError, plugin_code
-from zsbench.core.method import Method
-from zsbench.core.spaces import Range, Space
+from zsbench._utils.errors import InputError, plugin_code
+from zsbench.core.method import Method, Range, Space
 from zsbench.registry.choices import Choice
 from zsbench.registry.parameters import read_parameter
 from zsbench.registry.specs import format_value
@@ -15,10 +14,10 @@ SpaceName = Literal["own", "paper"]
 
 def space_of(method: Choice[Method], name: SpaceName) -> Space:
     """The space to search, with its values checked. A parameter that the user gave is fixed."""
-    if method.item.space is not None:
-        if fixed := method.given & set(method.item.space):
+    if method.request.space is not None:
+        if fixed := method.given & set(method.request.space):
             raise InputError(f"{method.spec} fixes {', '.join(sorted(fixed))}, which `space` lists")
-        return _checked(method, method.item.space)
+        return _checked(method, method.request.space)
     with plugin_code(f"method {method.spec} has a bad search space"):
         try:
             plugin = method.plugin

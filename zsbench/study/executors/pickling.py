@@ -7,18 +7,18 @@ from pathlib import Path
 
 import cloudpickle
 
-from zsbench.core.errors import InputError
+from zsbench._utils.errors import PLUGIN_FAULTS, InputError, describe_error
+from zsbench.core.task import OnLog
 from zsbench.registry.file_specs import loaded_files
 from zsbench.store.keys import method_identity
 from zsbench.store.provenance import plugin_versions
-from zsbench.study.executors.attempt import Job
-from zsbench.study.run import OnLog
+from zsbench.study.run import Job, Unfinished
 
 _verified: set[str] = set()
 
 
 @dataclass(frozen=True)
-class Parcel:
+class PickledJob:
     content: bytes
     folders: list[str]
     """Where unpackaged plugins find the modules beside them."""
@@ -42,10 +42,16 @@ class Parcel:
 
 
 @dataclass
-class Packer:
+class JobPickler:
     _imported: dict[str, bool] = field(default_factory=dict)
 
-    def pack(self, job: Job) -> Parcel:
+    def pickled(self, job: Job) -> PickledJob | Unfinished:
+        try:
+            return self._pickled(job)
+        except PLUGIN_FAULTS as error:
+            return Unfinished("failed", f"cannot be sent to a process: {describe_error(error)}")
+
+    def _pickled(self, job: Job) -> PickledJob:
         files = loaded_files()
         for module in files:
             cloudpickle.register_pickle_by_value(module)
@@ -55,7 +61,7 @@ class Packer:
             sent = any(base.__module__ in by_value for base in type(method).__mro__)
             # A method without source gets a new identity each time that it is asked for.
             self._imported[identity] = not sent and method_identity(method) == identity
-        return Parcel(
+        return PickledJob(
             cloudpickle.dumps((job.run, job.measures)),
             [str(Path(module.__file__ or "").parent) for module in files],
             plugin_versions(type(method)),

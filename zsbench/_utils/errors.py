@@ -4,6 +4,11 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from difflib import get_close_matches
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class InputError(ValueError):
@@ -40,6 +45,14 @@ def plugin_code(doing: str, blame: type[Exception] = PluginError) -> Iterator[No
         raise blame(f"{doing}: {describe_error(error)}") from error
 
 
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    if missing := [module for module in modules if find_spec(module) is None]:
+        raise InputError(
+            f"{purpose} needs {', '.join(missing)}. In your clone of zsbench, run: "
+            f'pip install ".[{extra}]"'
+        )
+
+
 def unknown(what: str, name: str, options: Iterable[str]) -> InputError:
     """An error for a name that is not among the options, with the nearest match."""
     by_folded = {option.casefold(): option for option in options}
@@ -54,3 +67,9 @@ def some(names: Iterable[object], most: int = 5) -> str:
     listed = [str(name) for name in names]
     rest = f" and {len(listed) - most} more" if len(listed) > most else ""
     return ", ".join(listed[:most]) + rest
+
+
+def first_problem(error: "ValidationError") -> str:
+    problem = error.errors()[0]
+    place = ".".join(map(str, problem["loc"]))
+    return f"{place}: {problem['msg'].removeprefix('Value error, ')}".removeprefix(": ")

@@ -4,21 +4,17 @@ import dataclasses
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-import zsbench
-from zsbench import Array, Range, Space
-from zsbench.training import as_tensor, load_weights, tensor_batches, weights_of
-from zsbench_jlre.algorithm import AlternateLearning, RankLoss, Schedule, pass_size
-from zsbench_jlre.networks import JointModel, VisualModel, semantic_model
-from zsbench_jlre.pooling import relatedness
-
-Rate = Annotated[float, Field(ge=0, lt=1)]
+from zsbench import Array, Instances, Labels, Range, Scaler, Space, Task, unit_length
+from zsbench.training import Linear, NetworkMethod, as_tensor, load_weights, weights_of
+from zsbench_joint.networks import JointModel, VisualModel, dense, relatedness
+from zsbench_joint.trainer import JointTrainer, RankLoss
 
 
 class Shape(NamedTuple):
@@ -28,13 +24,8 @@ class Shape(NamedTuple):
 
 
 @dataclass
-class Ranker(zsbench.Method):
-    """Trains one model for each of its losses by Algorithm 1, and fuses them if there are two."""
-
-    lr: PositiveFloat = 2e-3
-    batch_size: PositiveInt = 64
-    epochs: PositiveInt = 50
-    patience: PositiveInt = 10
+class Ranker(NetworkMethod):
+    """Trains a joint model for each of its losses. With several, a subclass fuses their scores."""
 
     @property
     def paper_space(self) -> Space:
@@ -52,24 +43,23 @@ class Ranker(zsbench.Method):
     def build(self, shape: Shape) -> JointModel:
         return JointModel(self.visual_model(shape, shape.word_size), nn.Identity())
 
-    def inputs(self, instances: zsbench.Instances) -> zsbench.Instances:
+    def inputs(self, instances: Instances) -> Instances:
         """The instances as the visual model reads them."""
         return instances
 
-    def words(self, labels: zsbench.Labels) -> Tensor:
+    def words(self, labels: Labels) -> Tensor:
         """The labels as the semantic model reads them."""
-        return as_tensor(zsbench.unit_length(labels.embeddings))
+        return as_tensor(unit_length(labels.embeddings))
 
-    def schedule(self) -> Schedule:
-        return Schedule(
-            lr=self.lr, batch_size=self.batch_size, epochs=self.epochs, patience=self.patience
-        )
+    def semantic_rate(self) -> float | None:
+        """The learning rate of the semantic model, if there is one to learn."""
+        return None
 
-    def fit(self, task: zsbench.Task) -> None:
+    def fit(self, task: Task) -> None:
         task = dataclasses.replace(task, train=self.inputs(task.train), val=self.inputs(task.val))
         self.seed = task.seed
         self.shape = Shape(task.train.steps, task.train.dim, task.labels.embeddings.shape[1])
-        scaler = zsbench.Scaler.fit_steps(task.train)
+        scaler = Scaler.fit_steps(task.train)
         self.models: list[JointModel] = []
         losses = self.losses()
         for index, loss in enumerate(losses):
@@ -77,26 +67,24 @@ class Ranker(zsbench.Method):
             torch.manual_seed(task.seed)
             model = self.build(self.shape).to(task.device)
             model.visual.standardise.adopt(scaler)
-            self.learning(model, task, loss).train(**({"model": index} if losses[1:] else {}))
+            tags = {"model": index} if len(losses) > 1 else {}
+            self.trainer(model, task, loss).train(**tags)
             self.models.append(model)
 
-    def learning(self, model: JointModel, task: zsbench.Task, loss: RankLoss) -> AlternateLearning:
+    def trainer(self, model: JointModel, task: Task, loss: RankLoss) -> JointTrainer:
         words = self.words(task.labels.take(task.labels.seen)).to(task.device)
-        return AlternateLearning(model, task, words, loss, self.schedule())
+        return JointTrainer(self, model, task, words, loss, self.semantic_rate())
 
-    def score(self, instances: zsbench.Instances, labels: zsbench.Labels) -> Array:
-        scores = self.each_models_scores(instances, labels)
-        return fuse(scores, scores)
+    def score(self, instances: Instances, labels: Labels) -> Array:
+        return self.each_models_scores(instances, labels)[0]
 
     @torch.no_grad()
-    def each_models_scores(
-        self, instances: zsbench.Instances, labels: zsbench.Labels
-    ) -> list[Array]:
+    def each_models_scores(self, instances: Instances, labels: Labels) -> list[Array]:
         instances = self.inputs(instances)
         scores = np.empty((len(self.models), len(instances), len(labels)), np.float32)
         for model, own in zip(self.models, scores, strict=True):
             embedded = model.semantic(self.words(labels).to(model.device))
-            for rows, x, lengths in tensor_batches(instances, pass_size(instances), model.device):
+            for rows, x, lengths in model.batches(instances):
                 own[rows.cpu().numpy()] = relatedness(model.visual(x, lengths), embedded).cpu()
         return list(scores)
 
@@ -113,7 +101,7 @@ class Ranker(zsbench.Method):
 
 @dataclass
 class WithSemanticModel(Ranker):
-    """Adds JLRE's semantic model to a ranker that maps onto the label vectors themselves."""
+    """Adds a semantic network (Eq. 2) to a ranker that maps onto the label vectors themselves."""
 
     semantic_hidden: PositiveInt = 2048
     embedding_size: PositiveInt = 1024
@@ -129,21 +117,10 @@ class WithSemanticModel(Ranker):
         return {**super().paper_space, **sizes, "semantic_lr": [1e-4, 1e-6]}
 
     def build(self, shape: Shape) -> JointModel:
-        return JointModel(
-            self.visual_model(shape, self.embedding_size),
-            semantic_model(shape.word_size, self.semantic_hidden, self.embedding_size),
-        )
+        visual = self.visual_model(shape, self.embedding_size)
+        hidden = dense(shape.word_size, self.semantic_hidden)
+        output = Linear(self.semantic_hidden, self.embedding_size)
+        return JointModel(visual, nn.Sequential(hidden, output))
 
-    def schedule(self) -> Schedule:
-        return dataclasses.replace(super().schedule(), semantic_lr=self.semantic_lr)
-
-
-def fuse(scores: list[Array], test_scores: list[Array]) -> Array:
-    """Eqs. 14 and 15: the mean of the models' scores, each scaled by its range on the test set."""
-    if len(scores) == 1:
-        return scores[0]
-    scaled = [
-        (own - test.min()) / (np.ptp(test) or 1)
-        for own, test in zip(scores, test_scores, strict=True)
-    ]
-    return np.mean(scaled, axis=0)
+    def semantic_rate(self) -> float:
+        return self.semantic_lr

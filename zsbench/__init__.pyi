@@ -1,0 +1,36 @@
+from ._utils.errors import InputError as InputError
+from ._utils.errors import Unsupported as Unsupported
+from .api import evaluate as evaluate
+from .api import load_dataset as load_dataset
+from .api import load_results as load_results
+from .api import run as run
+from .core.arrays import Array as Array
+from .core.dataset import Dataset as Dataset
+from .core.dataset import DatasetSource as DatasetSource
+from .core.instances import Instances as Instances
+from .core.method import Method as Method
+from .core.method import Range as Range
+from .core.method import Space as Space
+from .core.method import fit_method as fit_method
+from .core.method import seed_everything as seed_everything
+from .core.metric import Metric as Metric
+from .core.parameters import fresh as fresh
+from .core.preprocessing import LinearFeatures as LinearFeatures
+from .core.preprocessing import Scaler as Scaler
+from .core.preprocessing import unit_length as unit_length
+from .core.scenario import Scenario as Scenario
+from .core.split import Draw as Draw
+from .core.split import Protocol as Protocol
+from .core.split import Split as Split
+from .core.task import Labels as Labels
+from .core.task import Task as Task
+from .data.file import save_dataset as save_dataset
+from .importers.scores import read_scores as read_scores
+from .importers.scores import split_of_task as split_of_task
+from .models.fitting import fit as fit
+from .models.model import Model as Model
+from .models.model import load_model as load_model
+from .registry.inner_methods import InnerMethod as InnerMethod
+from .reports.results import Results as Results
+
+__version__: str

@@ -1,0 +1,14 @@
+"""The interface of a scenario."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+from zsbench.core.arrays import Array
+
+
+class Scenario(ABC):
+    """A dataclass whose fields are its parameters."""
+
+    @abstractmethod
+    def columns(self, names: Sequence[str], seen: Array) -> Array:
+        """A boolean mask over all labels, given their names and which of them were seen."""

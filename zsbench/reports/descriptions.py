@@ -1,0 +1,67 @@
+"""Tables that hold no score: of a dataset, its splits and a store's files."""
+
+import numpy as np
+
+from zsbench._utils.errors import some
+from zsbench.core.arrays import IGNORED, PRESENT
+from zsbench.core.dataset import Dataset
+from zsbench.reports.tables import UNDEFINED, Table, cells, marked_if_synthetic, span
+from zsbench.store.outcomes import SplitSummary
+from zsbench.store.usage import Usage, megabytes
+
+
+def dataset_table(name: str, dataset: Dataset) -> Table:
+    lines = [cells(entry, text) for entry, text in _facts(dataset).items() if text]
+    return Table(marked_if_synthetic(name, dataset.synthetic), ["Entry", "Content"], [lines], 2)
+
+
+def _facts(dataset: Dataset) -> dict[str, str]:
+    instances = dataset.instances
+    present = dataset.targets == PRESENT
+    steps = f"{span(instances.lengths.tolist())} steps of " if instances.steps > 1 else ""
+    embeddings = (
+        f"{name} ({matrix.shape[1]}{', default' if name == dataset.default_embedding else ''})"
+        for name, matrix in dataset.embeddings.items()
+    )
+    return {
+        "description": dataset.description,
+        "instances": f"{len(dataset):,}, of which {np.sum(~present.any(axis=1)):,} have no label",
+        "features": f"{steps}{instances.dim:,} {instances.dtype.name} values",
+        "labels": f"{len(dataset.labels):,}: {some(dataset.labels, 3)}",
+        "positives": f"{present.sum() / len(dataset):.2f} on an instance on average, "
+        f"{span(present.sum(axis=0).tolist())} for a label",
+        "ignored cells": f"{np.sum(dataset.targets == IGNORED):,}",
+        "partition": dataset.describe_partition(),
+        "groups": "" if dataset.groups is None else f"{len(np.unique(dataset.groups)):,}",
+        "embeddings": ", ".join(embeddings),
+        "similarities": ", ".join(dataset.similarities),
+        "fingerprint": dataset.fingerprint()[:16],
+    }
+
+
+def splits_table(title: str, splits: list[SplitSummary]) -> Table:
+    lines = []
+    for trial, s in enumerate(splits):
+        counts = (trial, s.train, s.val, s.test, s.seen, s.unseen, s.seen_without_positive)
+        overlap = UNDEFINED if s.test_groups is None else f"{s.shared_groups} of {s.test_groups}"
+        lines.append(cells(*(f"{count:,}" for count in counts), overlap))
+    return Table(
+        title,
+        ["Trial", "Train", "Val", "Test", "Seen", "Unseen", "Seen, no positive", "Group overlap"],
+        [lines],
+        notes=[
+            "Seen, no positive: seen labels that no training instance has.",
+            "Group overlap: test groups that also have training or validation instances.",
+        ],
+    )
+
+
+def usage_table(title: str, usage: Usage) -> Table:
+    kinds = {
+        "Needed by the latest commands": usage.kept,
+        "Runs of older or unfinished commands": usage.older_runs,
+        "Older manifests": usage.older_manifests,
+        "Interrupted writes": usage.abandoned,
+    }
+    lines = [cells(kind, f"{len(own):,}", f"{megabytes(own):,.1f}") for kind, own in kinds.items()]
+    return Table(title, ["Kind", "Files", "MB"], [lines])

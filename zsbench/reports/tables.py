@@ -1,0 +1,42 @@
+"""A table, apart from the format in which it is written."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+UNDEFINED = "–"
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    bold: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    """Blocks of lines. The first `stubs` columns say what a line is, and the rest are numbers."""
+
+    title: str
+    headings: list[str]
+    blocks: list[list[list[Cell]]]
+    stubs: int = 1
+    notes: list[str] = field(default_factory=list)
+
+
+def cells(*texts: str) -> list[Cell]:
+    return [Cell(text) for text in texts]
+
+
+def percent(fraction: float | None) -> str:
+    return UNDEFINED if fraction is None else f"{100 * fraction:.1f}"
+
+
+def span(counts: Iterable[int]) -> str:
+    """`3`, or `3–5` for counts that differ between trials."""
+    ordered = sorted(counts)
+    low, high = ordered[0], ordered[-1]
+    return f"{low:,}" if low == high else f"{low:,}–{high:,}"
+
+
+def marked_if_synthetic(dataset: str, synthetic: bool) -> str:
+    return f"{dataset} (synthetic)" if synthetic else dataset
