@@ -13,7 +13,7 @@ run: $(READY)
 	@$(BIN)/zsbench run $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest -m "not install" --numprocesses $(JOBS) --dist worksteal
+	$(BIN)/pytest -m "not install and not scores" --numprocesses $(JOBS) --dist worksteal
 
 lint: $(READY)
 	$(BIN)/ruff check
@@ -23,6 +23,7 @@ lint: $(READY)
 
 scores: $(READY)
 	$(BIN)/zsbench plugin test all
+	$(BIN)/pytest -m scores --numprocesses $(JOBS) --dist worksteal
 	$(BIN)/zsbench check --quiet results/baselines/kitchen.json
 ifneq ($(ZSBENCH_DATA),)
 	$(BIN)/zsbench check --quiet results/baselines/charades-voc.json

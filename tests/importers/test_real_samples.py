@@ -101,6 +101,7 @@ def test_voc_lists_and_both_similarities(cli, raw, real_data):
     assert sizes(imported(cli, *common, "--year", 2012, *generated(ids))) == (5717, 5823, 20)
 
 
+@pytest.mark.scores
 def test_voc_pictures_give_the_reference_features(cli, raw, real_data):
     models = ["--backbone", hub_model(DEFAULT_BACKBONE), "--embeddings", hub_model(DEFAULT_ENCODER)]
     dataset = imported(cli, "voc", raw / "voc2007-first60.tar.gz", *models)

@@ -7,6 +7,8 @@ import samples
 import zsbench
 from zsbench.data.kitchen import MOTIONS
 
+pytestmark = pytest.mark.scores
+
 CANNOT_TRANSFER = {"rgs", "prior", "rlr"}
 
 

@@ -190,7 +190,7 @@ def _transduction(subject: MethodUnderTest) -> None:
             same = False
         if not same:
             raise BrokenRule(
-                "an instance's scores depend on which others are scored with it. ToyFit scalers in "
+                "an instance's scores depend on which others are scored with it. Fit scalers in "
                 "fit(), put batch norm in `eval()`, or declare `transductive = True`"
             )
 
