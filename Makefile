@@ -28,6 +28,7 @@ scores: $(READY)
 ifneq ($(ZSBENCH_DATA),)
 	$(BIN)/zsbench check --quiet results/baselines/charades-voc.json
 	$(BIN)/zsbench check --quiet results/baselines/audioset.json
+	$(BIN)/zsbench check --quiet results/baselines/voc-siglip.json
 else
 	@echo "The baselines on real data are skipped: ZSBENCH_DATA names no folder."
 endif

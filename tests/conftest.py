@@ -1,6 +1,7 @@
 import os
 import sys
 import textwrap
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -92,3 +93,18 @@ def install(tmp_path, monkeypatch):
     for name, module in list(sys.modules.items()):
         if str(site) in (getattr(module, "__dict__", {}).get("__file__") or ""):
             del sys.modules[name]
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """The folder of a tiny model of some kind, which is made once."""
+    import tiny_models  # It imports transformers, which most tests do without.
+
+    @cache
+    def model(kind):
+        folder = tmp_path_factory.mktemp("models") / kind
+        if kind == "sentences":
+            return tiny_models.save_sentence_encoder(folder)
+        return tiny_models.save_joint(folder, kind)
+
+    return model

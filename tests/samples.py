@@ -9,6 +9,7 @@ import numpy as np
 import zsbench
 from zsbench.core.parameters import fresh, parameters, required
 from zsbench.core.task import make_task
+from zsbench.encoders.kinds import SYNTHETIC_SPACE
 from zsbench.registry import discovery
 from zsbench.registry.choices import choose
 from zsbench.splits.protocols import InstanceFirst
@@ -52,6 +53,28 @@ def entries(count=120, width=12, steps=None, seed=0, **changes):
 
 def dataset(**options):
     return zsbench.Dataset(**entries(**options))
+
+
+def joint_entries(count=120, steps=None, **changes):
+    """The entries of a dataset in the synthetic joint space, with 2 x 2 regions."""
+    rng, made = np.random.default_rng(1), entries(count)
+    words = zsbench.text_encoder(SYNTHETIC_SPACE).encode_texts(made["labels"])
+    in_region = rng.integers(4, size=(count, 1, 12)) == np.arange(4)[:, None]
+    regions = (made["targets"][:, None] * in_region) @ words + rng.normal(0, 0.2, (count, 4, 16))
+    features = (made["targets"] @ words)[:, None] + rng.normal(0, 0.2, (count, steps or 1, 16))
+    made |= {
+        "features": (features if steps else features[:, 0]).astype(np.float32),
+        "space": SYNTHETIC_SPACE,
+        "views": {"regions": zsbench.View(regions.astype("f"), SYNTHETIC_SPACE, "regions", (2, 2))},
+        "embeddings": {"words": words},
+        "embedding_spaces": {"words": SYNTHETIC_SPACE},
+        "synthetic": True,
+    }
+    return {name: value for name, value in (made | changes).items() if value is not None}
+
+
+def joint_dataset(**options):
+    return zsbench.Dataset(**joint_entries(**options))
 
 
 def write_plain(path, content, **attributes):

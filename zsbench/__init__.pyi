@@ -24,7 +24,11 @@ from .core.split import Protocol as Protocol
 from .core.split import Split as Split
 from .core.task import Labels as Labels
 from .core.task import Task as Task
+from .core.task import require_joint_space as require_joint_space
+from .core.views import View as View
 from .data.file import save_dataset as save_dataset
+from .encoders.catalogue import text_encoder as text_encoder
+from .encoders.encoder import TextEncoder as TextEncoder
 from .importers.scores import read_scores as read_scores
 from .importers.scores import split_of_task as split_of_task
 from .models.fitting import fit as fit

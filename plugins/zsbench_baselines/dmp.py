@@ -20,6 +20,8 @@ class DMP(zsbench.Method):
     beam: PositiveInt = 16
     neighbours: NonNegativeInt = 0
 
+    reads_views = "none"
+
     def __post_init__(self) -> None:
         self.transductive = self.neighbours > 0
 

@@ -17,6 +17,8 @@ class RandomGuess(zsbench.Method):
 
     repeats: PositiveInt = 100
 
+    reads_views = "none"
+
     def fit(self, task: zsbench.Task) -> None:
         """There is nothing to learn."""
 
@@ -33,6 +35,8 @@ class Prior(zsbench.Method):
     floor = True
 
     penalty: PositiveFloat = 0.1
+
+    reads_views = "none"
 
     def fit(self, task: zsbench.Task) -> None:
         seen = task.labels.take(task.labels.seen)

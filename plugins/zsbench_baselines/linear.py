@@ -44,6 +44,8 @@ class ESZSL(zsbench.Method):
     feature_penalty: PositiveFloat = 3.0
     label_penalty: PositiveFloat = 1.0
 
+    reads_views = "none"
+
     @property
     def search_space(self) -> Space:
         penalties = Range(0.01, 100.0, log=True)
@@ -66,6 +68,8 @@ class DSP(zsbench.Method):
 
     c: PositiveFloat = 1.0
     epsilon: NonNegativeFloat = 0.1
+
+    reads_views = "none"
 
     @property
     def search_space(self) -> Space:
@@ -100,6 +104,8 @@ class ConSE(zsbench.Method):
     classifier: Literal["svm", "logistic"] = "svm"
     c: PositiveFloat = 1.0
     top: PositiveInt = 10
+
+    reads_views = "none"
 
     @property
     def search_space(self) -> Space:
@@ -142,6 +148,8 @@ class COSTA(zsbench.Method):
 
     c: PositiveFloat = 1.0
     temperature: PositiveFloat = 0.1
+
+    reads_views = "none"
 
     @property
     def search_space(self) -> Space:

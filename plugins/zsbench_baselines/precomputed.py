@@ -14,6 +14,8 @@ class Precomputed(zsbench.Method):
     dir: Path
     splits: Path | None = None
 
+    reads_views = "none"
+
     def __post_init__(self) -> None:
         for folder in (self.dir, self.splits):
             if folder is not None and not Path(folder).is_dir():

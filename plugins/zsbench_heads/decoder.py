@@ -5,17 +5,11 @@ from dataclasses import dataclass
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
-from torch.nn.functional import embedding, logsigmoid, relu
+from torch.nn.functional import embedding, relu
 
 from zsbench import Space
-from zsbench.training import Linear, Rate
+from zsbench.training import Linear, Rate, asymmetric_loss
 from zsbench_heads.head import Head, Network
-
-
-def asymmetric_loss(logits: Tensor, positive: Tensor, focus: float, clip: float) -> Tensor:
-    """Each cell's cross-entropy, in which easy negatives weigh little and the easiest nothing."""
-    excess = relu(logits.sigmoid() - clip).clamp(1e-7, 1 - 1e-7)
-    return -torch.where(positive, logsigmoid(logits), excess**focus * torch.log1p(-excess))
 
 
 def sample_labels(positive: Tensor, negative: Tensor, count: int) -> tuple[Tensor, Tensor]:

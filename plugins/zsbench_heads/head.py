@@ -53,6 +53,8 @@ class Network(nn.Module, ABC):
 class Head(NetworkMethod):
     dropout: Rate = 0.2
 
+    reads_views = "none"
+
     @property
     def search_space(self) -> Space:
         return {"lr": Range(1e-4, 1e-2, log=True), "dropout": Range(0, 0.7)}

@@ -27,6 +27,8 @@ class Shape(NamedTuple):
 class Ranker(NetworkMethod):
     """Trains a joint model for each of its losses. With several, a subclass fuses their scores."""
 
+    reads_views = "none"
+
     @property
     def paper_space(self) -> Space:
         """Subclasses each add their part of the grid."""

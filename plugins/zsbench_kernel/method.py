@@ -48,6 +48,8 @@ class KernelTransfer(zsbench.Method):
     competition: Annotated[float, Field(ge=0, lt=1)] = 0.7
     focus: PositiveFloat = 1.5
 
+    reads_views = "none"
+
     @property
     def search_space(self) -> Space:
         return {

@@ -33,6 +33,8 @@ class TAEP(zsbench.Method):
     gap: PositiveFloat = 0.02
     iterations: PositiveInt = 600
 
+    reads_views = "none"
+
     @property
     def search_space(self) -> Space:
         space: Space = {"beta": Range(1.0, 300.0, log=True), "rank": [None, 8, 16, 32, 128]}

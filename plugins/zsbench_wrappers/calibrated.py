@@ -67,3 +67,6 @@ class Calibrated(Wrapper):
 
     def score_steps(self, instances: zsbench.Instances, labels: zsbench.Labels) -> Array:
         return self.members[0].score_steps(instances, labels) - self.constants[0] * labels.seen
+
+    def score_regions(self, instances: zsbench.Instances, labels: zsbench.Labels) -> Array:
+        return self.members[0].score_regions(instances, labels) - self.constants[0] * labels.seen

@@ -22,6 +22,9 @@ class Wrapper(zsbench.Method):
         methods = [method for method in self.inner() if isinstance(method, zsbench.Method)]
         self.transductive = any(method.transductive for method in methods)
         self.transfers = any(method.transfers for method in methods)
+        self.open_vocabulary = any(method.open_vocabulary for method in methods)
+        reads = [method.reads_views for method in methods]
+        self.reads_views = max(reads, key=["none", "regions", "any"].index, default="any")
         self.floor = all(method.floor for method in methods)
         self.repeats = max((method.repeats for method in methods), default=1)
 

@@ -94,6 +94,13 @@ class Backwards(Ridge):
         return -super().score(instances, labels)
 
 
+class MistakesItsViews(samples.Ridge):
+    def fit(self, task):
+        if task.train.views:
+            task.train.views["crops"]
+        super().fit(task)
+
+
 FAULTS = [
     (NeedsSequences, {"vector data"}, "one step"),
     (NeedsVectors, {"sequence data"}, "(b, T, d)"),
@@ -107,6 +114,7 @@ FAULTS = [
     (CentresOnTheTestSet, {"no undeclared transduction"}, "transductive = True"),
     (NeedsSimilarities, {"new labels"}, "no similarities"),
     (DividesByCounts, {"a seen label with no positive"}, "label's count"),
+    (MistakesItsViews, {"with and without a joint space"}, "may or may not have views"),
     (Backwards, {"better than chance"}, "higher means likelier"),
 ]
 
@@ -210,3 +218,21 @@ def test_the_example_shows_all_five_kinds(cli, install):
     assert ridge["mean"] < chance["mean"] - 0.2
     assert len(groups) == 5
     check_method("ridge")
+
+
+def test_a_method_that_needs_a_joint_space_is_checked_in_one_and_told_to_say_so():
+    class Undeclared(zsbench.Method):
+        def fit(self, task):
+            zsbench.require_joint_space(task.train, task.labels)
+
+        def score(self, instances, labels):
+            return (instances.pooled + instances.views["regions"].pooled) @ labels.embeddings.T
+
+    class Declared(Undeclared):
+        open_vocabulary = True
+
+    def unpassed(method):
+        return {f.check: f.status for f in examine(method) if f.status != "passed"}
+
+    assert unpassed(Declared) == {}
+    assert unpassed(Undeclared) == {"with and without a joint space": "warned"}

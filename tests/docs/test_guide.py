@@ -1,17 +1,22 @@
-"""Runs the code and the commands of docs/own-data.md, in order."""
+"""Runs the code and the commands of the guides in docs/, in order."""
 
 import csv
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from own_files import hub_model, own_cache  # noqa: F401
-from zsbench.encoders.kinds import DEFAULT_BACKBONE, DEFAULT_ENCODER
+from tiny_models import write_album
+from zsbench.encoders import backbone
+from zsbench.encoders.kinds import DEFAULT_BACKBONE, DEFAULT_ENCODER, DEFAULT_JOINT_MODEL
+from zsbench.encoders.prompts import PICTURE_PROMPTS
 
-GUIDE = (Path(__file__).parents[2] / "docs" / "own-data.md").read_text(encoding="utf-8")
+ROOT = Path(__file__).parents[2]
+GUIDE = (ROOT / "docs" / "own-data.md").read_text(encoding="utf-8")
 FROM_FEATURES, FROM_PICTURES = GUIDE.split("## From pictures or videos")
 
 
@@ -47,3 +52,35 @@ def test_the_guide_leads_from_pictures_to_predictions(cli):
     imported, _, predicted = follow(cli, FROM_PICTURES)
     assert "8 instances, 12 labels, 2,048 features" in imported
     assert "photos/clip007.jpg" in predicted
+
+
+def test_the_page_on_joint_spaces_and_the_readme_lead_from_pictures_to_tables(cli, tiny):
+    """With tiny models in place of the real ones, under their names."""
+    write_album("photos", 40)
+    for name, kind in [(DEFAULT_JOINT_MODEL, "siglip"), (DEFAULT_ENCODER, "sentences")]:
+        shutil.copytree(tiny(kind), name)
+    page = (ROOT / "docs/joint-spaces.md").read_text(encoding="utf-8")
+    page = page.replace("bicycle", "bus").replace("dining table", "cat").replace("crude oil", "cow")
+    printed = follow(cli, page.replace("grain", "dog"))
+    tagged, text, imported, table, views, _, prompts, per_label, _ = printed
+    assert (len(re.findall(r"^p\d\d ", tagged, re.MULTILINE)), "text 1" in text) == (40, True)
+    assert "40 instances, 4 labels, 16 features, views: regions" in imported
+    assert re.search(r"local-cosine § +[\d.]+ ±", table)
+    assert re.search("L-MAP features +L-MAP regions", views)
+    assert "L-MAP plain" in prompts
+    assert re.search(r"^unseen +\w+ +\d", per_label, re.MULTILINE)
+    assert "data:image/jpeg" in Path("report.html").read_text("utf-8")
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    commands = re.findall(r"^zsbench .*photos\.h5.*", readme, re.MULTILINE)
+    assert len(commands) == 2
+    assert all(command in page for command in commands)
+
+
+def test_the_manual_lists_the_backbones_and_prompts_that_the_code_has():
+    page = (ROOT / "docs/encoders.md").read_text(encoding="utf-8")
+    listed = set(
+        re.findall(r"`([\w-]+)`", "".join(re.findall(r"^\| plain.*`.*", page, re.MULTILINE)))
+    )
+    with_regions = backbone.CONVOLUTIONAL + backbone.WITH_CLASS_TOKEN + backbone.WITH_POOLED_TOKENS
+    assert listed == {*with_regions, *backbone.WITHOUT_REGIONS, *backbone.TWO_SIDED}
+    assert "\n    ".join(PICTURE_PROMPTS) in page

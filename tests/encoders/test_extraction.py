@@ -1,7 +1,6 @@
 """Pictures and videos, with a tiny untrained backbone, and `data get` from a loopback server."""
 
 import hashlib
-import json
 import shutil
 import sys
 import tarfile
@@ -28,20 +27,13 @@ from own_files import (
     write,
     write_devkit,
 )
+from tiny_models import save_backbone
 from zsbench.encoders import kinds, media
-from zsbench.encoders.backbone import Backbone
 from zsbench.importers import download
 from zsbench.importers.aliases import Aliases
-from zsbench.importers.vectors import label_vectors
+from zsbench.importers.vectors import embed_labels
 
 COLOURS = [(250, 10, 10), (10, 250, 10), (10, 10, 250), (200, 200, 10)]
-
-
-def save_backbone(folder, network):
-    network.save_pretrained(folder)
-    settings = {"image_processor_type": "ViTImageProcessor", "size": {"height": 32, "width": 32}}
-    write(f"{folder}/preprocessor_config.json", json.dumps(settings))
-    return folder
 
 
 @pytest.fixture(scope="module")
@@ -95,7 +87,7 @@ def test_broken_files_are_named_and_finished_work_is_kept(album, monkeypatch):
     monkeypatch.setattr(media, "frames", lambda p, fps: decoded.append(p.name) or frames(p, fps))
     Path("album/p1.PNG").write_bytes(whole)
     assert album("--skip-broken").ids.tolist() == ["p0", "p1", "p2", "p3"]
-    assert decoded == ["clip.mp4", "p1.PNG"]
+    assert sorted(decoded) == ["clip.mp4", "p1.PNG"]
 
 
 def test_a_video_that_is_cut_short_is_broken():
@@ -129,21 +121,6 @@ def test_pictures_are_upright_and_in_8_bit_rgb():
     assert deep.getpixel((0, 0)) == (128, 128, 128)
 
 
-def test_a_pooler_without_weights_is_not_used():
-    config = transformers.ViTConfig(
-        hidden_size=8,
-        num_hidden_layers=1,
-        num_attention_heads=1,
-        intermediate_size=8,
-        image_size=32,
-    )
-    folder = str(save_backbone("vit", transformers.ViTForImageClassification(config)))
-    one, other = Backbone(folder), Backbone(folder)
-    picture = Image.new("RGB", (32, 32), COLOURS[0])
-    assert np.array_equal(one([picture]), other([picture]))
-    assert one.fingerprint() == other.fingerprint()
-
-
 def test_predictions_for_pictures_and_videos_use_the_backbone_of_training(cli, album):
     write_video("album/clip.mp4", COLOURS[:1] * 2)
     dataset = album()
@@ -163,7 +140,7 @@ def test_a_missing_extra_or_backbone_says_what_to_do(album, monkeypatch):
 
 def test_the_sentence_encoder_reads_names_as_words():
     labels = ["put_egg2plate", "put egg to plate", "dog", "puppy", "\N{SNOWMAN}\N{COMET}"]
-    found = label_vectors(hub_model(kinds.DEFAULT_ENCODER), labels, Aliases())
+    found = embed_labels(hub_model(kinds.DEFAULT_ENCODER), labels, Aliases()).vectors
     assert list(found) == labels[:4]
     assert np.array_equal(found["put_egg2plate"], found["put egg to plate"])
     assert found["dog"] @ found["puppy"] > 0.7 > 0.4 > found["dog"] @ found["put_egg2plate"]

@@ -276,11 +276,13 @@ def test_names_stay_text_in_junit(cli):
     assert case.get("classname").startswith('<b a="1">&')
 
 
-def test_our_own_baseline_covers_every_method_in_both_directions():
-    ours = read(Path(__file__).parents[2] / "results/baselines/kitchen.json")
-    covered = {row["method"].partition(":")[0] for row in ours["rows"]}
-    assert covered == {*samples.built_in_methods(), "calibrated", "fusion"}
-    assert ours["both_directions"]
+def test_our_own_baselines_cover_every_method_in_both_directions():
+    folder = Path(__file__).parents[2] / "results/baselines"
+    ours = [read(folder / name) for name in ("kitchen.json", "voc-siglip.json")]
+    covered = {row["method"].partition(":")[0] for own in ours for row in own["rows"]}
+    # dualcoop needs a model from the hub, without which a baseline would fail and not skip.
+    assert covered == {*samples.built_in_methods(), "calibrated", "fusion"} - {"dualcoop"}
+    assert all(own["both_directions"] for own in ours)
 
 
 def test_check_uses_the_baselines_threads_unless_told(cli, save):

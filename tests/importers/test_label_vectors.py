@@ -24,13 +24,13 @@ from zsbench.importers import similarities
 from zsbench.importers.aliases import Aliases
 from zsbench.importers.annotations import Annotations
 from zsbench.importers.readers import words
-from zsbench.importers.vectors import label_vectors
+from zsbench.importers.vectors import embed_labels
 
 GLOVE = ". . . 9 9\nthe 5 5\ncat toy 7 7\ncat 1 2\n1999 3 3\ntraffic 2 0\nlight 0 4\n"
 
 
 def vectors(path, *labels, **phrases):
-    found = label_vectors(str(path), labels, Aliases(phrases))
+    found = embed_labels(str(path), labels, Aliases(phrases)).vectors
     return {name: vector.tolist() for name, vector in found.items()}
 
 

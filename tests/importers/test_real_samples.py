@@ -13,7 +13,7 @@ from own_files import hub_model, imported, own_cache, random_words, steps_of, wo
 from zsbench.encoders.kinds import DEFAULT_BACKBONE, DEFAULT_ENCODER
 from zsbench.importers import similarities
 from zsbench.importers.aliases import Aliases
-from zsbench.importers.vectors import label_vectors
+from zsbench.importers.vectors import embed_labels
 
 
 @pytest.fixture
@@ -154,7 +154,7 @@ def test_audioset_ontology(raw, real_data):
 
 def test_binary_word2vec(raw):
     path = raw / "vectors/word2vec.googlenews.subset.bin"
-    found = label_vectors(str(path), ["in", "children"], Aliases())
+    found = embed_labels(str(path), ["in", "children"], Aliases()).vectors
     content = path.read_bytes()
     assert found["in"].tobytes() == content[11:1211]
     assert found["children"].tobytes() == content.rstrip(b"\n")[-1200:]

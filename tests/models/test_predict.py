@@ -46,15 +46,16 @@ METHODS = {entry.name: entry.load(zsbench.Method) for entry in discovery.entries
 
 @pytest.mark.parametrize("name", [name for name, cls in METHODS.items() if not required(cls)])
 def test_a_saved_method_scores_as_it_does_in_a_run(name, small_kitchen):
+    dataset = samples.joint_dataset() if METHODS[name].open_vocabulary else small_kitchen
     choices = {
-        "dataset": small_kitchen,
+        "dataset": dataset,
         "method": samples.shrunk(METHODS[name]()),
         "protocol": "ifs",
     }
     results = zsbench.run(**choices, trials=1, quiet=True)
     stored = results.stored_run(results.outcomes[0])
     zsbench.fit(**choices).save("model")
-    instances = small_kitchen.instances
+    instances = dataset.instances
     scores = zsbench.load_model("model").score(instances.take(np.isin(instances.ids, stored.ids)))
     np.testing.assert_allclose(scores, stored.scores, rtol=1e-5, atol=1e-6)
 

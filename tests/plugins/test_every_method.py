@@ -28,10 +28,15 @@ def spec(request):
     return request.param
 
 
-def data(**changes):
+def entries(spec, **changes):
+    joint = samples.method_named(spec).open_vocabulary
+    return (samples.joint_entries if joint else samples.entries)(**changes)
+
+
+def data(spec, **changes):
     similarity = np.random.default_rng(0).random((12, 12))
     similarities = dict.fromkeys(["hierarchy", "cooccurrence"], similarity)
-    return samples.dataset(similarities=similarities, **changes)
+    return zsbench.Dataset(**entries(spec, similarities=similarities, **changes))
 
 
 def fit(spec, task, **changes):
@@ -60,7 +65,7 @@ def test_it_conforms(spec):
 
 
 def test_state_restores_the_scores(spec):
-    task, test, _ = samples.task_of(data(steps=3, lengths=np.arange(120) % 3 + 1))
+    task, test, _ = samples.task_of(data(spec, steps=3, lengths=np.arange(120) % 3 + 1))
     method = fit(spec, task)
     expected = score(method, test, task.labels)
     arrays = {}
@@ -72,10 +77,14 @@ def test_state_restores_the_scores(spec):
 
 @pytest.mark.parametrize("count", [1, 30])
 def test_new_labels_can_be_scored(spec, count):
-    task, test, _ = samples.task_of(data())
-    words = np.random.default_rng(0).standard_normal((count, 5))
+    task, test, _ = samples.task_of(data(spec))
+    words = np.random.default_rng(0).standard_normal((count, task.labels.embeddings.shape[1]))
     new = zsbench.Labels([f"new {n}" for n in range(count)], words, np.zeros(count, bool))
-    assert score(fit(spec, task), test, new).shape == (24, count)
+    if count == 1 and spec in ("local-cosine", "sparc"):  # Their labels compete.
+        with pytest.raises(zsbench.Unsupported):
+            score(fit(spec, task), test, new)
+    else:
+        assert score(fit(spec, task), test, new).shape == (24, count)
 
 
 @pytest.mark.parametrize(
@@ -85,25 +94,25 @@ def test_new_labels_can_be_scored(spec, count):
 )
 def test_awkward_data_is_survived(spec, protocol):
     """Labels with no positive, a row with every label, ignored cells and a constant feature."""
-    content = samples.entries()
+    content = entries(spec)
     targets, features = content["targets"], (1000 + 50 * content["features"]).astype(np.uint16)
     targets[::7], targets[::5, 4:6], targets[:, :4], features[:, 0] = 1, -1, 0, 9
-    task, test, _ = samples.task_of(data(targets=targets, features=features), protocol)
+    task, test, _ = samples.task_of(data(spec, targets=targets, features=features), protocol)
     assert score(fit(spec, task), test, task.labels).shape == (len(test), 12)
 
 
 def test_the_scale_of_features_and_label_vectors_changes_nothing(spec):
-    content = samples.entries()
+    content = entries(spec)
     words = {"words": content["embeddings"]["words"] / 64}
     scores = []
-    for each in (data(), data(features=1024 * content["features"], embeddings=words)):
+    for each in (data(spec), data(spec, features=1024 * content["features"], embeddings=words)):
         task, test, _ = samples.task_of(each)
         scores.append(score(fit(spec, task), test, task.labels))
     np.testing.assert_allclose(*scores, atol=1e-4)
 
 
 def test_bfloat16_runs(spec):
-    task, test, _ = samples.task_of(data(steps=2))
+    task, test, _ = samples.task_of(data(spec, steps=2))
     halved = dataclasses.replace(task, precision="bfloat16")
     scores = [
         score(fit(spec, each, dropout=0), test, task.labels).ravel() for each in (task, halved)
@@ -114,4 +123,4 @@ def test_bfloat16_runs(spec):
 @pytest.mark.parametrize("name", ["own", "paper"])
 def test_search_spaces_hold_valid_values(spec, name):
     method = choose("method", spec)
-    assert bool(space_of(method, name)) != method.plugin.floor
+    assert bool(space_of(method, name)) != (method.plugin.floor or spec == "cosine")

@@ -1,4 +1,4 @@
-"""SDL, LESA and ML-Decoder against literal transcriptions and torch's own attention."""
+"""SDL, LESA, BiAM and ML-Decoder against literal transcriptions and torch's own attention."""
 
 from itertools import permutations
 
@@ -9,7 +9,7 @@ from torch.nn.functional import cosine_similarity, normalize, relu, softplus
 
 import samples
 import zsbench
-from zsbench_heads import LESA, SDL, MLDecoder
+from zsbench_heads import LESA, SDL, BiAM, MLDecoder
 from zsbench_heads.decoder import sample_labels
 
 DIM, WORD_SIZE, LABELS = 6, 4, 9
@@ -50,6 +50,60 @@ def test_sdl(batch):
     torch.testing.assert_close(network(steps, valid, words), torch.stack(rows))
     found = network.loss(steps, valid, words, positive, negative)
     assert_same_loss_and_gradients(network, found, total / len(steps))
+
+
+@pytest.mark.parametrize(
+    ("rows", "lengths"), [(2, [7, 7, 7, 7]), (1, [7, 2, 3, 5])], ids=["grid", "steps"]
+)
+def test_biam(batch, rows, lengths):
+    _, _, words, positive, negative = batch
+    steps, valid = torch.randn(4, 7, DIM), torch.arange(7) < torch.tensor(lengths)[:, None]
+    method = BiAM(hidden=8, heads=2, k=2)
+    method.grid_rows = rows
+    net = method.build(DIM, WORD_SIZE)
+
+    def convolved(layer, x):
+        cells = {divmod(r, len(x) // rows): x_r for r, x_r in enumerate(x)}
+        taps = [(i, j) for i in range(3) for j in range(3)]
+        return torch.stack(
+            [
+                layer.bias
+                + sum(
+                    layer.weight[:, :, i, j] @ cells[a + i - 1, b + j - 1]
+                    for i, j in taps
+                    if (a + i - 1, b + j - 1) in cells
+                )
+                for a, b in cells
+            ]
+        )
+
+    found, total = [], 0
+    for own, length, p, n in zip(steps * DIM**0.5, lengths, positive, negative, strict=True):
+        whole, h = own[0], relu(convolved(net.latent, own[1:length]))
+        heads = zip(
+            *(layer(h).chunk(2, dim=1) for layer in (net.query, net.key, net.value)), strict=True
+        )
+        attended = h + net.merge(torch.cat([(q @ k.T / 2).softmax(1) @ v for q, k, v in heads], 1))
+        gate = torch.sigmoid(net.scene_query(h).mean(dim=0) * net.scene_key(whole))
+        branches = [attended + net.feed_forward(attended), h + convolved(net.scene, gate * h)]
+        by_region = net.embed(net.join(torch.cat(branches, dim=1))) @ words.T
+        f = by_region.sort(dim=0, descending=True).values[:2].mean(dim=0)
+        found.append(f)
+        violations = [1 + f_n - f_p for f_p in f[p] for f_n in f[n] if 1 + f_n - f_p > 0]
+        total = total + sum(violations) / max(1, len(violations))
+    torch.testing.assert_close(net(steps, valid, words), torch.stack(found))
+    assert_same_loss_and_gradients(
+        net, net.loss(steps, valid, words, positive, negative), total / 4
+    )
+
+
+def test_biam_reads_the_whole_and_then_the_regions():
+    test = samples.task_of(samples.joint_dataset())[1]
+    _, x, _ = next(BiAM().inputs(test).batches(3))
+    np.testing.assert_allclose(x[:, 0], zsbench.unit_length(test.pooled[:3]), atol=1e-6)
+    np.testing.assert_allclose(
+        x[:, 1:], zsbench.unit_length(next(test.regions.batches(3))[1]), atol=1e-6
+    )
 
 
 def test_lesa(batch):

@@ -10,6 +10,7 @@ from zsbench.data.kitchen import MOTIONS
 pytestmark = pytest.mark.scores
 
 CANNOT_TRANSFER = {"rgs", "prior", "rlr"}
+NEED_A_JOINT_SPACE = {"adapter", "cosine", "dualcoop", "local-cosine", "sparc"}
 
 
 def unseen_rows(methods, **choices):
@@ -18,7 +19,9 @@ def unseen_rows(methods, **choices):
     return results.rows
 
 
-@pytest.mark.parametrize("name", sorted(set(samples.built_in_methods()) - CANNOT_TRANSFER))
+@pytest.mark.parametrize(
+    "name", sorted(set(samples.built_in_methods()) - CANNOT_TRANSFER - NEED_A_JOINT_SPACE)
+)
 def test_every_real_method_beats_a_random_guess_on_unseen_labels(name):
     method = samples.shrunk(
         samples.method_named(name), hidden=64, dense=64, embedding_size=64, epochs=12, lr=3e-3

@@ -94,11 +94,11 @@ def test_different_things_never_share_a_row():
     assert {len(row.values) for row in results.rows} == {3}
 
 
-def test_each_embedding_gets_its_own_table():
+def test_each_embedding_gets_its_own_columns():
     words = samples.entries()["embeddings"]["words"]
     embeddings = {"true": words, "shuffled": words[::-1]}
     data = samples.dataset(embeddings=embeddings, default_embedding="true")
     results = run(dataset=data, method=Ridge, embedding=list(embeddings), scenario="unseen")
     means = {row.embedding: row.mean for row in results.rows if row.metric == "l-map"}
     assert means["true"] > means["shuffled"]
-    assert "shuffled label vectors" in results.table()
+    assert results.tables()[0].headings[2:4] == ["L-MAP true", "L-MAP shuffled"]

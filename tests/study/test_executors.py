@@ -98,8 +98,21 @@ def test_serial_local_jobs_and_dask_give_the_same_table(cli):
     command = ["run", *STUDY, *methods, "--tune", "--tune-budget", 2, "--threads", 1, "--trials", 2]
     serial = cli(*command, "--out", "serial").stdout
     assert cli(*command, "--out", "jobs", "--jobs", 2).stdout == serial
+    zsbench.save_dataset(samples.joint_dataset(), "joint.h5")
+    joint = [
+        "run",
+        "-d",
+        "joint.h5",
+        "-m",
+        "local-cosine",
+        "--view",
+        "features",
+        "--view",
+        "regions",
+    ]
     with cluster() as (address, _):
         assert cli(*command, "--out", "dask", "--scheduler", address).stdout == serial
+        assert cli(*joint, "--out", "views", "--scheduler", address).stdout == cli(*joint).stdout
     assert "0 to run, 6 reused" in cli(*command, "--out", "dask").stderr
 
 

@@ -54,6 +54,9 @@ def test_all_skips_what_a_dataset_lacks():
     data = samples.dataset(count=40)
     results = zsbench.run(dataset=data, method="all", protocol="ifs", trials=1)
     assert {o.method for o in results.outcomes} >= set(samples.built_in_methods())
-    assert {o.method for o in results.outcomes if o.status != "done"} == {"taep-c", "taep-h"}
+    skipped = {o.method: o.reason for o in results.outcomes if o.status != "done"}
+    joint = {method for method, reason in skipped.items() if "one joint space" in reason}
+    assert joint == {"adapter", "cosine", "dualcoop", "local-cosine", "sparc"}
+    assert set(skipped) - joint == {"taep-c", "taep-h"}
     assert not results.failures
     assert "taep-h skipped: needs the label similarity 'hierarchy'" in results.table()

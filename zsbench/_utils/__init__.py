@@ -1,3 +1,3 @@
 """Plumbing that knows nothing of zero-shot learning."""
 
-__all__ = ["errors", "escaping", "files", "formats", "grouping", "hashing", "openmp"]
+__all__ = ["errors", "escaping", "files", "formats", "grouping", "hashing", "openmp", "prefetch"]

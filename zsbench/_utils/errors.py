@@ -46,11 +46,18 @@ def plugin_code(doing: str, blame: type[Exception] = PluginError) -> Iterator[No
 
 
 def require_extra(extra: str, purpose: str, *modules: str) -> None:
-    if missing := [module for module in modules if find_spec(module) is None]:
+    if missing := [module for module in modules if not _is_installed(module)]:
         raise InputError(
             f"{purpose} needs {', '.join(missing)}. In your clone of zsbench, run: "
             f'pip install ".[{extra}]"'
         )
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        return find_spec(module) is not None
+    except ModuleNotFoundError:  # The package that would hold it is missing too.
+        return False
 
 
 def unknown(what: str, name: str, options: Iterable[str]) -> InputError:

@@ -12,12 +12,14 @@ from zsbench._utils.escaping import printable
 from zsbench._utils.openmp import SHORT_SPIN
 from zsbench.cli.data import data
 from zsbench.cli.listing import list_plugins
-from zsbench.cli.models import fit, predict
+from zsbench.cli.models import fit, predict, tag
 from zsbench.cli.plugins import plugin
 from zsbench.cli.reports import compare, evaluate, report, store
 from zsbench.cli.run import check, run
 
-COMMANDS = [run, report, compare, check, list_plugins, data, evaluate, fit, predict, plugin, store]
+COMMANDS = [
+    run, report, compare, check, list_plugins, data, evaluate, fit, predict, tag, plugin, store
+]  # fmt: skip
 
 
 class StderrHandler(logging.Handler):

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from zsbench._utils.errors import InputError
+from zsbench._utils.escaping import printable
+from zsbench.cli import import_options as shared
 from zsbench.cli import options
 from zsbench.cli.imports import get, import_dataset
-from zsbench.cli.options import FOLDER
+from zsbench.cli.options import FOLDER, NEW_FILE
 
 if TYPE_CHECKING:
     from zsbench.study.definition import Study
@@ -53,6 +55,26 @@ def split(dataset: str | None, flagged: str | None, out: Path, force: bool, **ch
 
     for path in save_splits(_study(dataset, flagged, choices), out, force):
         click.echo(path)
+
+
+@data.command()
+@click.argument("dataset")
+@click.option(
+    "--embeddings",
+    required=True,
+    multiple=True,
+    metavar="[NAME=]SOURCE",
+    help="Word vectors, a table of attributes or an encoder of text. Repeats.",
+)
+@shared.prompt
+@shared.aliases
+@click.option("--default", is_flag=True, help="Make the new embedding the dataset's default.")
+@click.option("-o", "--out", required=True, type=NEW_FILE, help="It may be the dataset's own file.")
+def embed(dataset: str, out: Path, **given: Any) -> None:
+    """Write a dataset again, with one more set of label vectors."""
+    from zsbench.importers.embedding import add_embeddings
+
+    click.echo(printable(add_embeddings(dataset, out, given)))
 
 
 def _study(dataset: str | None, flagged: str | None, choices: dict[str, Any]) -> "Study":

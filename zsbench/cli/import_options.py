@@ -19,6 +19,9 @@ output = together(
     click.option("--name", metavar="NAME", help="The dataset's name in tables, and for -d."),
     click.option("--force", is_flag=True, help="Replace NAME.h5 in the data folder."),
 )
+skip_broken = click.option(
+    "--skip-broken", is_flag=True, help="Leave out unreadable pictures and videos."
+)
 reading_features = together(
     click.option("--ids", type=FILE, help="The id of each row of features that have none."),
     click.option(
@@ -29,12 +32,37 @@ reading_features = together(
         type=click.Choice(["first", "last"]),
         help="Whether sequences are (T, d) or (d, T).  [default: the axis whose length varies]",
     ),
-    click.option("--skip-broken", is_flag=True, help="Leave out unreadable pictures and videos."),
+    skip_broken,
 )
-backbone = click.option(
-    "--backbone",
-    metavar="MODEL",
-    help=f"A Hugging Face model or folder, for pictures and videos.  [default: {DEFAULT_BACKBONE}]",
+precision = click.option(
+    "--precision",
+    type=click.Choice(["float32", "bfloat16"]),
+    help="Of extraction.  [default: float32]",
+)
+regions = click.option(
+    "--regions", type=click.IntRange(2), metavar="N", help="Also extract N x N regions."
+)
+backbone = together(
+    click.option(
+        "--backbone",
+        multiple=True,
+        metavar="[NAME=]MODEL",
+        help="A Hugging Face model or folder, for pictures, videos or texts. Repeats, and each "
+        f"after the first gives a view.  [default: {DEFAULT_BACKBONE}; for texts, "
+        f"{DEFAULT_ENCODER}]",
+    ),
+    regions,
+    precision,
+)
+text_column = click.option(
+    "--text-column", metavar="NAME", help="The instances are the texts in this column of a table."
+)
+prompt = click.option(
+    "--prompt",
+    multiple=True,
+    metavar="TEXT",
+    help="With {} for a label's words. Repeats, and their vectors are averaged.  "
+    "[default: five for a model of pictures, and else none]",
 )
 fps = click.option(
     "--fps",
@@ -62,15 +90,21 @@ features = together(
 aliases = together(
     click.option("--alias", multiple=True, metavar="LABEL=WORDS", help="Other words. Repeats."),
     click.option("--aliases", type=FILE, help="A table of `label`, `alias` and `wordnet`."),
+    click.option(
+        "--label-descriptions",
+        type=FILE,
+        help="A table of `label` and `description`, which is embedded in place of the name.",
+    ),
 )
 label_vectors = together(
     click.option(
         "--embeddings",
         multiple=True,
         metavar="[NAME=]SOURCE",
-        help="Word vectors, a table of attributes or a sentence encoder. Repeats, and the first "
-        f"is the dataset's default.  [default: {DEFAULT_ENCODER}]",
+        help="Word vectors, a table of attributes or an encoder of text. Repeats, and the first "
+        f"is the dataset's default.  [default: a backbone that reads words, or {DEFAULT_ENCODER}]",
     ),
+    prompt,
     aliases,
     click.option("--drop-unknown-labels", is_flag=True, help="Leave out labels with no vector."),
 )

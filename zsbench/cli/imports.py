@@ -26,10 +26,11 @@ def import_dataset() -> None:
 @import_dataset.command()
 @click.option(
     "--labels",
-    required=True,
     type=FILE,
-    help="A table of `id` with a 0/1 column for each label, a `labels` list, or one `label` a row.",
+    help="A table of `id` with a 0/1 column for each label, a `labels` list, or one `label` a row."
+    "  [default: labels.csv in the folder of --features, or the table of texts]",
 )
+@shared.text_column
 @click.option("--separator", metavar="TEXT", help="Between listed labels.  [default: ; or | or ,]")
 @click.option(
     "--minus-one",
@@ -38,7 +39,7 @@ def import_dataset() -> None:
 )
 @shared.every_kind
 def table(**given: Any) -> None:
-    """Any features, pictures or videos, with a table of labels."""
+    """Any features, pictures, videos or texts, with a table of labels."""
     _import("import_table", given)
 
 

@@ -8,7 +8,7 @@ import click
 
 from zsbench._utils.escaping import printable
 
-_COLOURS = {"passed": "green", "failed": "red", "skipped": "yellow"}
+_COLOURS = {"passed": "green", "failed": "red", "skipped": "yellow", "warned": "yellow"}
 
 
 @click.group()

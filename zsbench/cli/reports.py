@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 import zsbench
+from zsbench._utils.errors import InputError
 from zsbench.cli import options
-from zsbench.cli.options import FILE, FOLDER, NEW_FILE, together
+from zsbench.cli.options import EXISTING, FILE, FOLDER, NEW_FILE, together
 
 reads_results = together(
     click.argument("folder", metavar="[DIR]", default="results/runs"),
@@ -22,6 +23,7 @@ reads_results = together(
 @click.command()
 @reads_results
 @click.option("--trade-off", is_flag=True, help="Print the seen-unseen trade-off instead.")
+@click.option("--per-label", is_flag=True, help="Print each label's average precision instead.")
 @options.count(
     "-k",
     default=5,
@@ -31,23 +33,43 @@ reads_results = together(
 @click.option(
     "--html", type=NEW_FILE, help="Also write a self-contained page with tables and plots."
 )
+@click.option(
+    "--pictures",
+    multiple=True,
+    type=EXISTING,
+    help="A folder or archive, for the page's thumbnails. Repeats.  [default: those of the import]",
+)
 @click.option("--plots", type=FOLDER, help="Also save each plot here.")
 @click.option("--plot-format", type=click.Choice(["pdf", "png"]), default="pdf", show_default=True)
 def report(folder: str, output_format: str, trade_off: bool, k: int, **choices: Any) -> None:
     """Print the tables of a finished run again, without training."""
+    from zsbench.reports.per_label import PerLabel
     from zsbench.reports.trade_off import TradeOff
 
     html, plots, plot_format = (choices.pop(name) for name in ("html", "plots", "plot_format"))
+    per_label, pictures = choices.pop("per_label"), choices.pop("pictures")
+    if per_label and trade_off:
+        raise InputError("give --per-label or --trade-off, not both")
+    if per_label and (choices["scenario"] or choices["metric"]):
+        raise InputError(
+            "--per-label gives the AP of all labels: leave out --scenario and --metric"
+        )
+    if pictures and not html:
+        raise InputError("--pictures does nothing without --html")
     results = zsbench.load_results(folder, **options.given(choices))
     if html or plots:
         from zsbench.reports.page.report import Report
 
-        page = Report(results, k)
+        page = Report(results, k, pictures)
         if html:
             page.write_html(html)
         if plots:
             page.write_plots(plots, plot_format)
-    shown = TradeOff(results, results.outcomes, k) if trade_off else results
+    shown: Any = results
+    if trade_off:
+        shown = TradeOff(results, results.outcomes, k)
+    elif per_label:
+        shown = PerLabel(results, results.outcomes)
     options.emit(output_format, shown.tables, shown.records, failed=bool(results.failures))
 
 

@@ -28,7 +28,12 @@ from zsbench.cli.options import NEW_FILE
 @options.scenario
 @options.metric
 @options.specs(
-    "--embedding", metavar="NAME", help="Label vectors. Repeats.  [default: the dataset's own]"
+    "--embedding",
+    metavar="NAME",
+    help="Label vectors, or NAME:centre=true. Repeats.  [default: the dataset's own]",
+)
+@options.specs(
+    "--view", metavar="NAME", help="A view to use as the features. Repeats.  [default: features]"
 )
 @options.trials
 @options.seed

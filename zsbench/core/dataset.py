@@ -2,36 +2,36 @@
 
 import copy
 import hashlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import BaseModel
 
 from zsbench._utils.errors import InputError, unknown
 from zsbench._utils.hashing import digest
 from zsbench.core import dataset_checks as checks
 from zsbench.core.arrays import Array, StoredArray, checked_targets, read_only
 from zsbench.core.instances import Instances
+from zsbench.core.recipe import Recipe, Wording
+from zsbench.core.views import FEATURES, View, ViewsRead, check_spaces, checked_view, through_view
 
-StepsAxis = Literal["first", "last"]
+_CENTRED = ":centre=true"
 
 
-class Recipe(BaseModel):
-    """How a dataset was made, so that new inputs and label names can be treated the same way."""
+class LabelVectors(NamedTuple):
+    """One embedding, as a run takes it."""
 
-    embeddings: dict[str, str] = {}
-    """The file or the encoder from which each embedding came."""
-    aliases: dict[str, str] = {}
-    backbone: str | None = None
-    fps: float | None = None
-    feature_key: str | None = None
-    steps_axis: StepsAxis | None = None
-    columns: list[str] | None = None
-    """The features' names in their source's order, where they have any. A dataset sorts them."""
+    name: str
+    """Of the entry in the dataset."""
+    matrix: Array
+    space: str | None
+    wording: Wording
+    mean: Array | None = None
+    """What centring took from each vector."""
 
 
 class Dataset:
@@ -57,6 +57,9 @@ class Dataset:
         description: str = "",
         synthetic: bool = False,
         recipe: Recipe | None = None,
+        space: str | None = None,
+        views: Mapping[str, View | StoredArray] | None = None,
+        embedding_spaces: Mapping[str, str] | None = None,
     ) -> None:
         checks.check_features(features)
         count = features.shape[0]
@@ -70,12 +73,15 @@ class Dataset:
                 f"and {width} labels"
             )
         order = np.argsort(ids)
-        self.instances = Instances(
+        main = Instances(
             features,
             ids,
             None if lengths is None else checks.lengths(lengths, features.shape),
             None if groups is None else checks.names(groups, "groups", count),
-        ).take(order)
+            space=space,
+        )
+        others = {name: checked_view(name, view, main) for name, view in (views or {}).items()}
+        self.instances = main.with_views(others).take(order)
         self.targets = read_only(targets[order])
         self.partition = None
         if partition is not None:
@@ -83,10 +89,13 @@ class Dataset:
         self.embeddings = checks.label_matrices(embeddings, "embeddings", width)
         self.similarities = checks.label_matrices(similarities or {}, "similarities", width, width)
         self.default_embedding = checks.default_embedding(default_embedding, self.embeddings)
+        self.embedding_spaces = dict(embedding_spaces or {})
+        check_spaces(self.instances, self.embeddings, self.embedding_spaces)
         self.name, self.description, self.synthetic = name, description, synthetic
         self.recipe = recipe
         self.test_put_away = False
-        self._row_digests = _row_digests(self.instances)
+        self._row_digests = _row_digests(self.instances, "features")
+        self._view_digests: dict[str, str] = {}
 
     def __len__(self) -> int:
         return len(self.instances)
@@ -112,13 +121,60 @@ class Dataset:
         return ", ".join(f"{size:,} {part}" for part, size in sizes.items() if size)
 
     def embedding_name(self, name: str | None) -> str:
-        """The name of an embedding that exists; None means the default."""
-        if name is not None and name not in self.embeddings:
-            raise unknown(f"{self.name} embedding".strip(), name, self.embeddings)
-        return name or self.default_embedding
+        """The usual spelling of `NAME` or `NAME:centre=true`. None means the default."""
+        if name is None or name in self.embeddings:
+            return name or self.default_embedding
+        entry, colon, option = (part.strip() for part in name.partition(":"))
+        if entry not in self.embeddings:
+            raise unknown(f"{self.name} embedding".strip(), entry, self.embeddings)
+        centre = re.fullmatch(r"centre *= *(true|false)", option.lower())
+        if colon and not centre:
+            raise InputError(f"cannot read {name!r}: write {entry} or {entry}{_CENTRED}")
+        return entry + _CENTRED if centre and centre[1] == "true" else entry
+
+    def label_vectors(self, embedding: str) -> LabelVectors:
+        """The vectors that a name from `embedding_name` stands for. Centred ones have no space."""
+        name = embedding if embedding in self.embeddings else embedding.removesuffix(_CENTRED)
+        matrix, wording = self.embeddings[name], (self.recipe or Recipe()).wording(name)
+        if name == embedding:
+            return LabelVectors(name, matrix, self.embedding_spaces.get(name), wording)
+        mean = matrix.mean(axis=0, dtype=np.float64).astype(np.float32)
+        return LabelVectors(name, matrix - mean, None, wording, mean)
+
+    def view_name(self, name: str | None) -> str | None:
+        """The name of a view that exists, or None for the dataset's own features."""
+        if name is None or name == FEATURES:
+            return None
+        if name not in self.instances.views:
+            raise unknown(f"{self.name} view".strip(), name, [FEATURES, *self.instances.views])
+        return name
+
+    def through(self, view: str | None, reads: ViewsRead) -> Self:
+        """The dataset from which a method's task and test instances are taken."""
+        given = copy.copy(self)
+        given.instances = through_view(self.instances, view, reads)
+        return given
+
+    def view_digest(self, name: str) -> str:
+        """A digest of a view's content, which takes one pass over it, and finds any NaN."""
+        if name not in self._view_digests:
+            view = self.instances.views[name]
+            rows = _row_digests(view, f"the features in views/{name}")
+            self._view_digests[name] = digest(rows, view.steps, view.space, view.axis, view.grid)
+        return self._view_digests[name]
+
+    def inputs_digest(self, view: str | None, reads: ViewsRead, embedding: str) -> str:
+        """A digest of what a method is given beyond what `fingerprint` covers."""
+        given, vectors = through_view(self.instances, view, reads), self.label_vectors(embedding)
+        return digest(
+            view and self.view_digest(view),
+            given.space,
+            {name: self.view_digest(name) for name in given.views},
+            [vectors.matrix, vectors.space, vectors.wording.aliases],
+        )
 
     def fingerprint(self) -> str:
-        """A digest of the content, apart from the embeddings, of which a run reads only one."""
+        """A digest of the content, apart from embeddings and views, of which a run reads few."""
         per_row = [self._row_digests, self.targets, self.ids, self.groups, self.partition]
         return digest(*per_row, self.instances.steps, self.labels, self.similarities)
 
@@ -135,6 +191,7 @@ class Dataset:
         rest.partition = read_only(self.partition[kept])
         rest.test_put_away = not kept.all()
         rest._row_digests = self._row_digests[kept]
+        rest._view_digests = {}
         return rest
 
 
@@ -156,12 +213,12 @@ class InMemory(DatasetSource):
         return self.dataset
 
 
-def _row_digests(instances: Instances) -> Array:
+def _row_digests(instances: Instances, what: str) -> Array:
     """A digest of each row's valid steps. This is also the one pass that looks for NaN."""
     digests = np.empty((len(instances), 32), np.uint8)
     dtype = instances.dtype.newbyteorder("<")
     for rows, x in instances.blocks():
-        checks.check_finite(x, instances.ids[rows])
+        checks.check_finite(x, instances.ids[rows], what)
         for row, steps in zip(rows, np.ascontiguousarray(x, dtype), strict=True):
             hashed = hashlib.sha256(dtype.str.encode())
             hashed.update(steps[: instances.lengths[row]])

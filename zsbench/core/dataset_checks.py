@@ -13,16 +13,16 @@ PARTS = ("train", "val", "test")
 _FLOAT32_MAX = np.finfo(np.float32).max
 
 
-def check_features(features: StoredArray) -> None:
+def check_features(features: StoredArray, what: str = "features") -> None:
     if not hasattr(features, "shape") or not isinstance(getattr(features, "dtype", 0), np.dtype):
-        raise InputError(f"features must be a numpy array, not {type(features).__name__}")
+        raise InputError(f"{what} must be a numpy array, not {type(features).__name__}")
     if len(features.shape) not in (2, 3) or 0 in features.shape:
-        raise InputError(f"features must have shape (n, d) or (n, T, d), not {features.shape}")
+        raise InputError(f"{what} must have shape (n, d) or (n, T, d), not {features.shape}")
     if features.dtype.kind not in "biuf":
-        raise InputError(f"features must be real numbers, not {features.dtype}")
+        raise InputError(f"{what} must be real numbers, not {features.dtype}")
 
 
-def check_finite(x: Array, ids: Array) -> None:
+def check_finite(x: Array, ids: Array, what: str) -> None:
     if x.dtype.kind != "f":
         return
     usable = np.isfinite(x) if x.itemsize <= 4 else np.abs(x) <= _FLOAT32_MAX
@@ -30,7 +30,7 @@ def check_finite(x: Array, ids: Array) -> None:
         row = int(np.argmin(usable.all(axis=(1, 2))))
         value = x[row][~usable[row]][0]
         found = "NaN" if np.isnan(value) else f"{value}, which is not finite in float32,"
-        raise InputError(f"features hold {found} for instance {str(ids[row])!r}")
+        raise InputError(f"{what} hold {found} for instance {str(ids[row])!r}")
 
 
 def names(values: ArrayLike, what: str, count: int | None = None) -> Array:

@@ -1,14 +1,17 @@
 """The rows of features that a method trains on or scores."""
 
 import copy
-from collections.abc import Iterator
-from typing import Any, Self
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from zsbench._utils.errors import InputError
 from zsbench.core.arrays import Array, StoredArray, read_only
+
+Axis = Literal["time", "regions"]
 
 _BLOCK_VALUES = 1 << 22
 _WINDOW_BYTES = 1 << 28
@@ -23,6 +26,11 @@ class Instances:
         ids: ArrayLike | None = None,
         lengths: ArrayLike | None = None,
         groups: ArrayLike | None = None,
+        *,
+        space: str | None = None,
+        axis: Axis = "time",
+        grid: tuple[int, int] | None = None,
+        views: "Mapping[str, Instances] | None" = None,
     ) -> None:
         if len(features.shape) not in (2, 3):
             raise InputError(f"features must have shape (n, d) or (n, T, d), not {features.shape}")
@@ -35,6 +43,11 @@ class Instances:
         self.ids = read_only(self._rows if ids is None else ids, str)
         self.lengths = read_only(np.full(count, self.steps) if lengths is None else lengths, int)
         self.groups = None if groups is None else read_only(groups, str)
+        self.space, self.axis, self.grid = space, axis, grid
+        self.views = dict(views or {})
+        for name, view in self.views.items():
+            if len(view) != count:
+                raise InputError(f"view {name} has {len(view):,} rows, but features have {count:,}")
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -58,6 +71,23 @@ class Instances:
             self._pooled = pooled
         return self._pooled
 
+    @property
+    def regions(self) -> "Instances | None":
+        """These instances if their steps are regions, or else their view of regions, if any.
+
+        The view must be in the same space. Of several, the one that is named `regions` wins.
+        """
+        if self.axis == "regions":
+            return self
+        names = sorted(self.views, key=lambda name: (name != "regions", name))
+        views = (self.views[name] for name in names)
+        return next((v for v in views if v.axis == "regions" and v.space == self.space), None)
+
+    def with_views(self, views: "Mapping[str, Instances]") -> Self:
+        changed = copy.copy(self)
+        changed.views = dict(views)
+        return changed
+
     def take(self, rows: ArrayLike | slice) -> Self:
         """The instances at some positions, under a boolean mask or in a slice."""
         index = rows if isinstance(rows, slice) else np.atleast_1d(rows)
@@ -69,6 +99,7 @@ class Instances:
         taken.ids = read_only(self.ids[index])
         taken.lengths = read_only(self.lengths[index])
         taken.groups = None if self.groups is None else read_only(self.groups[index])
+        taken.views = {name: view.take(index) for name, view in self.views.items()}
         return taken
 
     def batches(self, size: int, seed: int | None = None) -> Iterator[tuple[Array, Array, Array]]:
@@ -126,9 +157,28 @@ class Instances:
         if isinstance(self._features, np.ndarray):
             detached._features = self._features[self._rows]
             detached._rows = np.arange(len(self))
+        elif getattr(self._features, "fits_in_memory", False):
+            detached._features = _RowsOnFirstUse(self._features, self._rows)
+            detached._rows = np.arange(len(self))
+        detached.views = {name: view.detached() for name, view in self.views.items()}
         return detached
 
     def _read(self, rows: Array) -> Array:
         x = self._features[self._rows[rows]].reshape(len(rows), self.steps, self.dim)
         x[np.arange(self.steps) >= self.lengths[rows, None]] = 0
         return x
+
+
+class _RowsOnFirstUse:
+    """Some rows of a file, which are all loaded when any of them is first read."""
+
+    def __init__(self, source: StoredArray, rows: Array) -> None:
+        self._source, self._rows = source, rows
+        self.shape, self.dtype = (len(rows), *source.shape[1:]), source.dtype
+
+    @cached_property
+    def _loaded(self) -> Array:
+        return self._source[self._rows]
+
+    def __getitem__(self, rows: Array) -> Array:
+        return self._loaded[rows]

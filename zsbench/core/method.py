@@ -16,6 +16,7 @@ from zsbench.core.instances import Instances
 from zsbench.core.metric import checked_scores
 from zsbench.core.parameters import defaults, fresh
 from zsbench.core.task import Labels, Task
+from zsbench.core.views import ViewsRead
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,15 @@ class Method(ABC):
     transfers: bool = True
     """False for a control that is not meant to beat chance on unseen labels."""
 
+    open_vocabulary: bool = False
+    """It uses a joint space, whose model met the unseen labels' names in pretraining."""
+
+    needs_training: bool = True
+    """False for a method that can be fitted on a task with no instances."""
+
+    reads_views: ViewsRead = "any"
+    """The views that it is given. Each is read once for the run's key, so fewer is faster."""
+
     repeats: int = 1
     """Metrics are averaged over this many calls of `score`, each under a seed of its own."""
 
@@ -71,6 +81,12 @@ class Method(ABC):
     def score_steps(self, instances: Instances, labels: Labels) -> Array:
         """(instances, steps, labels) scores, NaN on padding."""
         raise Unsupported(f"{type(self).__name__} gives no scores for single steps")
+
+    def score_regions(self, instances: Instances, labels: Labels) -> Array:
+        """(instances, regions, labels) scores for `instances.regions`."""
+        if instances.axis != "regions":
+            raise Unsupported(f"{type(self).__name__} gives no scores for single regions")
+        return self.score_steps(instances, labels)
 
     def state(self) -> dict[str, Any]:
         """What `fit` learnt, as arrays and JSON values, in any nesting of lists and dicts."""

@@ -6,9 +6,11 @@ from typing import Any, Literal, SupportsFloat
 
 import numpy as np
 
+from zsbench._utils.errors import Unsupported
 from zsbench.core.arrays import IGNORED, PRESENT, Array, read_only
 from zsbench.core.dataset import Dataset
 from zsbench.core.instances import Instances
+from zsbench.core.label_words import plain_words
 from zsbench.core.split import Split
 
 Precision = Literal["float32", "bfloat16"]
@@ -23,6 +25,10 @@ class Labels:
     embeddings: Array
     seen: Array
     similarities: Mapping[str, Array] = field(default_factory=dict)
+    space: str | None = None
+    """The encoder that made the vectors."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """The user's own words for labels, from which `phrases` are made."""
 
     def __post_init__(self) -> None:
         copies = {
@@ -30,12 +36,18 @@ class Labels:
             "embeddings": read_only(self.embeddings, np.float32),
             "seen": read_only(self.seen, bool),
             "similarities": {k: read_only(v, np.float32) for k, v in self.similarities.items()},
+            "aliases": dict(self.aliases),
         }
         for name, value in copies.items():
             object.__setattr__(self, name, value)
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @property
+    def phrases(self) -> list[str]:
+        """Each label in the words that were embedded: its description, or its name taken apart."""
+        return [plain_words(name, self.aliases) for name in self.names]
 
     def take(self, columns: Array) -> "Labels":
         """The labels at some positions, or under a boolean mask."""
@@ -45,6 +57,8 @@ class Labels:
             self.embeddings[columns],
             self.seen[columns],
             {name: matrix[np.ix_(columns, columns)] for name, matrix in self.similarities.items()},
+            self.space,
+            self.aliases,
         )
 
 
@@ -75,7 +89,21 @@ class Task:
 
 
 def labels_of(dataset: Dataset, embedding: str, seen: Array) -> Labels:
-    return Labels(dataset.labels, dataset.embeddings[embedding], seen, dataset.similarities)
+    vectors = dataset.label_vectors(embedding)
+    aliases = vectors.wording.aliases
+    return Labels(
+        dataset.labels, vectors.matrix, seen, dataset.similarities, vectors.space, aliases
+    )
+
+
+def require_joint_space(instances: Instances, labels: Labels) -> str:
+    """The space in which features and label vectors can be compared, or else `Unsupported`."""
+    if instances.space is None or instances.space != labels.space:
+        raise Unsupported(
+            "it needs features and label vectors in one joint space, but their spaces are "
+            f"{instances.space or 'not stated'} and {labels.space or 'not stated'}"
+        )
+    return instances.space
 
 
 def make_task(dataset: Dataset, embedding: str, split: Split, **options: Any) -> Task:

@@ -1,10 +1,14 @@
 """The dataset file: one HDF5 file, which users may also write with plain h5py."""
 
+import math
 import os
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -15,13 +19,23 @@ from zsbench._utils.errors import InputError
 from zsbench._utils.files import atomic_path
 from zsbench._utils.formats import check_format
 from zsbench.core.arrays import Array
-from zsbench.core.dataset import Dataset, DatasetSource, Recipe
+from zsbench.core.dataset import Dataset, DatasetSource
+from zsbench.core.instances import Instances
+from zsbench.core.recipe import Recipe, Wording
+from zsbench.core.views import View
 
 FORMAT, VERSION = "zsbench-dataset", 1
 STREAM_ABOVE_BYTES = 1 << 30
 
 _REQUIRED = ("features", "targets", "labels", "ids", "embeddings")
 _OPTIONAL = ("lengths", "partition", "groups", "similarities")
+
+
+class NewEmbedding(NamedTuple):
+    matrix: Array
+    space: str | None
+    source: str
+    wording: Wording
 
 
 @dataclass
@@ -52,6 +66,13 @@ class DatasetFile(DatasetSource):
                 description=str(header.get("description", "")),
                 synthetic=bool(header.get("synthetic")),
                 recipe=_recipe(header.get("recipe")),
+                space=_space(file["features"]),
+                views={name: self._view(entry) for name, entry in _members(file, "views").items()},
+                embedding_spaces={
+                    name: space
+                    for name, entry in _members(file, "embeddings").items()
+                    if (space := _space(entry))
+                },
             )
         except InputError as error:
             raise InputError(f"{self.path}: {error}") from None
@@ -63,8 +84,20 @@ class DatasetFile(DatasetSource):
         if not isinstance(entry, h5py.Dataset):
             raise InputError(f"{name} must be an array, not a group")
         if name == "features" and entry.nbytes > STREAM_ABOVE_BYTES:
-            return StreamedFeatures(self.path, entry.shape, entry.dtype, (entry.chunks or (1,))[0])
+            return self._streamed(entry)
         return np.asarray(entry[()])
+
+    def _view(self, entry: h5py.HLObject) -> View:
+        if not isinstance(entry, h5py.Dataset):
+            raise InputError(f"{entry.name.lstrip('/')} must be an array, not a group")
+        stated = _attributes(entry)
+        axis = stated.get("axis", "time")
+        return View(self._streamed(entry), _space(entry), axis, stated.get("grid"))
+
+    def _streamed(self, entry: h5py.Dataset) -> "StreamedFeatures":
+        chunk_rows = (entry.chunks or (1,))[0]
+        path = Path(entry.file.filename)  # Another file, if the entry is a link to one.
+        return StreamedFeatures(path, entry.shape or (), entry.dtype, chunk_rows, entry.name)
 
 
 @dataclass(frozen=True)
@@ -75,6 +108,11 @@ class StreamedFeatures:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     chunk_rows: int = 1
+    entry: str = "features"
+
+    @property
+    def fits_in_memory(self) -> bool:
+        return math.prod(self.shape) * self.dtype.itemsize <= STREAM_ABOVE_BYTES
 
     def __getitem__(self, rows: Array) -> Array:
         wanted, places = np.unique(rows, return_inverse=True)
@@ -86,7 +124,7 @@ class StreamedFeatures:
         else:
             starts = np.flatnonzero(np.diff(wanted, prepend=-2) > 1)
         with h5py.File(self.path, "r") as file:
-            features = file["features"]
+            features = file[self.entry]
             for start, stop in pairwise([*starts, len(wanted)]):
                 first, last = wanted[start], wanted[stop - 1]
                 if last - first < stop - start:
@@ -99,7 +137,6 @@ class StreamedFeatures:
 def save_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
     """Write a dataset file. An existing file is replaced only once the new one is whole."""
     instances = dataset.instances
-    row_shape = (instances.dim,) if instances.steps == 1 else (instances.steps, instances.dim)
     texts = {
         "labels": dataset.labels,
         "ids": dataset.ids,
@@ -111,10 +148,12 @@ def save_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
         file.attrs.update(description=dataset.description, synthetic=dataset.synthetic)
         if dataset.recipe:
             file.attrs["recipe"] = dataset.recipe.model_dump_json(exclude_defaults=True)
-        features = file.create_dataset("features", (len(dataset), *row_shape), instances.dtype)
-        for rows, x in instances.blocks():
-            order = np.argsort(rows)
-            features[rows[order]] = x[order].reshape(-1, *row_shape)
+        _write_features(file, "features", instances)
+        for name, view in instances.views.items():
+            entry = _write_features(file, f"views/{name}", view)
+            entry.attrs["axis"] = view.axis
+            if view.grid:
+                entry.attrs["grid"] = view.grid
         file.create_dataset("targets", data=dataset.targets, compression="gzip")
         if instances.steps > 1:
             file["lengths"] = instances.lengths
@@ -122,10 +161,49 @@ def save_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
             if values is not None:
                 file.create_dataset(name, data=list(map(str, values)), dtype=h5py.string_dtype())
         for name, matrix in dataset.embeddings.items():
-            file[f"embeddings/{name}"] = matrix
+            _write_embedding(file, name, matrix, dataset.embedding_spaces.get(name))
         file["embeddings"].attrs["default"] = dataset.default_embedding
         for name, matrix in dataset.similarities.items():
             file[f"similarities/{name}"] = matrix
+
+
+def _write_features(file: h5py.File, name: str, instances: Instances) -> h5py.Dataset:
+    row_shape = (instances.dim,) if instances.steps == 1 else (instances.steps, instances.dim)
+    entry = file.create_dataset(name, (len(instances), *row_shape), instances.dtype)
+    for rows, x in instances.blocks():
+        order = np.argsort(rows)
+        entry[rows[order]] = x[order].reshape(-1, *row_shape)
+    if instances.space:
+        entry.attrs["space"] = instances.space
+    return entry
+
+
+def _write_embedding(file: h5py.File, name: str, matrix: Array, space: str | None) -> None:
+    entry = file.create_dataset(f"embeddings/{name}", data=matrix)
+    if space:
+        entry.attrs["space"] = space
+
+
+def copy_with_embeddings(
+    source: Path, out: Path, added: Mapping[str, NewEmbedding], default: str
+) -> None:
+    """The file is copied and not written anew, so that it keeps its user's own entries too."""
+    with atomic_path(out) as temporary:
+        shutil.copyfile(source, temporary)
+        with h5py.File(temporary, "r+") as file:
+            file["embeddings"].attrs["default"] = default
+            for name, new in added.items():
+                _write_embedding(file, name, new.matrix, new.space)
+            if recipe := _recipe(_attributes(file).get("recipe", "{}")):
+                recipe.embeddings |= {name: new.source for name, new in added.items()}
+                recipe.wordings |= {name: new.wording for name, new in added.items()}
+                file.attrs["recipe"] = recipe.model_dump_json(exclude_defaults=True)
+
+
+def is_dataset_file(path: Path) -> bool:
+    with suppress(OSError), h5py.File(path, "r") as file:
+        return _attributes(file).get("format") == FORMAT
+    return False
 
 
 def data_folders() -> list[Path]:
@@ -145,6 +223,16 @@ def _recipe(stored: Any) -> Recipe | None:
         return Recipe.model_validate_json(str(stored))
     except ValidationError:
         return None
+
+
+def _members(file: h5py.File, name: str) -> dict[str, Any]:
+    """A group's entries. A user's own array of that name must not stop the file loading."""
+    group = file.get(name)
+    return {key: group[key] for key in group} if isinstance(group, h5py.Group) else {}
+
+
+def _space(node: h5py.HLObject) -> str | None:
+    return str(_attributes(node).get("space", "")).strip() or None
 
 
 def _attributes(node: h5py.HLObject) -> dict[str, Any]:

@@ -31,6 +31,10 @@ class BrokenRule(Exception):
     """The method breaks a rule."""
 
 
+class Advice(Exception):
+    """The method works, but its rows in tables would mislead."""
+
+
 class NotApplicable(Exception):
     """The rule does not apply to the method."""
 
@@ -38,7 +42,7 @@ class NotApplicable(Exception):
 @dataclass(frozen=True)
 class Finding:
     check: str
-    status: Literal["passed", "failed", "skipped"]
+    status: Literal["passed", "failed", "skipped", "warned"]
     message: str = ""
 
 
@@ -47,6 +51,7 @@ class ToyFit:
 
     def __init__(self, method: Method, toy: Toy) -> None:
         self.toy, self.labels, self.test = toy, toy.task.labels, toy.test
+        self.joint = self.test.space is not None
         self.before = self.inputs()
         self.method = fit_method(method, toy.task)
         self.scores = self.score(self.test, self.labels)
@@ -73,7 +78,8 @@ class ToyFit:
 
     def inputs(self) -> str:
         task = self.toy.task
-        parts = (task.train, task.val, self.test)
+        parts = [task.train, task.val, self.test]
+        parts += [view for part in parts for view in part.views.values()]
         features = [[i.pooled, i.lengths, *(x for _, x, _ in i.batches(512))] for i in parts]
         targets = [task.train_targets, task.val_targets, task.train_ignored, task.val_ignored]
         labels = task.labels
@@ -85,15 +91,26 @@ class MethodUnderTest:
 
     def __init__(self, method: Method) -> None:
         self.method = method
-        self._fits: dict[int, ToyFit | BaseException] = {}
+        self._fits: dict[tuple[int, bool], ToyFit | BaseException] = {}
+
+    def toy(self, steps: int, joint: bool, empty_labels: int = 0) -> Toy:
+        return toy_problem(steps, empty_labels, joint, self.method.reads_views)
+
+    def attempt_on(self, steps: int, joint: bool) -> ToyFit | BaseException:
+        if (steps, joint) not in self._fits:
+            try:
+                self._fits[steps, joint] = ToyFit(self.method, self.toy(steps, joint))
+            except PLUGIN_FAULTS as error:
+                self._fits[steps, joint] = error
+        return self._fits[steps, joint]
 
     def attempt(self, steps: int) -> ToyFit | BaseException:
-        if steps not in self._fits:
-            try:
-                self._fits[steps] = ToyFit(self.method, toy_problem(steps))
-            except PLUGIN_FAULTS as error:
-                self._fits[steps] = error
-        return self._fits[steps]
+        """In a joint space with regions, for a method that declares either or cannot do without."""
+        if not (self.method.open_vocabulary or self.method.reads_views == "regions"):
+            plain = self.attempt_on(steps, joint=False)
+            if not isinstance(plain, Unsupported):
+                return plain
+        return self.attempt_on(steps, joint=True)
 
     @cached_property
     def fit(self) -> ToyFit:
@@ -148,7 +165,7 @@ def _inputs(subject: MethodUnderTest) -> None:
 @check("same seed, same scores")
 def _seeded(subject: MethodUnderTest) -> None:
     first = subject.fit
-    again = ToyFit(subject.method, toy_problem(first.test.steps))
+    again = ToyFit(subject.method, subject.toy(first.test.steps, first.joint))
     if not first.matches(again.scores, first.scores):
         raise BrokenRule(
             "two fits under one seed differ. Give `task.seed` to each generator that you make, as "
@@ -199,8 +216,9 @@ def _transduction(subject: MethodUnderTest) -> None:
 def _new_labels(subject: MethodUnderTest) -> None:
     fit = subject.fit
     words = np.random.default_rng(0).standard_normal((3, fit.labels.embeddings.shape[1]))
+    new = Labels(("new a", "new b", "new c"), words, np.zeros(3, bool), space=fit.labels.space)
     try:
-        fit.score(fit.test, Labels(("new a", "new b", "new c"), words, np.zeros(3, bool)))
+        fit.score(fit.test, new)
     except Unsupported:
         raise
     except PLUGIN_FAULTS as error:
@@ -212,7 +230,7 @@ def _new_labels(subject: MethodUnderTest) -> None:
 
 @check("a seen label with no positive")
 def _empty_label(subject: MethodUnderTest) -> None:
-    toy = toy_problem(subject.fit.test.steps, empty_labels=2)
+    toy = subject.toy(subject.fit.test.steps, subject.fit.joint, empty_labels=2)
     try:
         ToyFit(subject.method, toy)
     except Unsupported:
@@ -222,6 +240,22 @@ def _empty_label(subject: MethodUnderTest) -> None:
             f"{describe_error(error)}. Under lfs, some seen labels often have no training "
             "positive: do not divide by a label's count, or fit a classifier on one class"
         ) from error
+
+
+@check("with and without a joint space")
+def _joint_space(subject: MethodUnderTest) -> None:
+    fit = subject.fit
+    other = subject.attempt_on(fit.test.steps, not fit.joint)
+    if isinstance(other, BaseException) and not isinstance(other, Unsupported):
+        raise BrokenRule(
+            f"{describe_error(other)}. A dataset may or may not have views, and its spaces may be "
+            "None. Raise zsbench.Unsupported if the method needs what is missing"
+        )
+    if isinstance(other, Unsupported) and fit.joint and not fit.method.open_vocabulary:
+        raise Advice(
+            "the method runs only on the task that has a joint space and regions. If it needs the "
+            "space, declare `open_vocabulary = True`, or tables will rank it as strictly zero-shot"
+        )
 
 
 @check("better than chance")
@@ -252,6 +286,8 @@ def examine(method: Any) -> list[Finding]:
         try:
             with redirect_stdout(sys.stderr):
                 function(subject)
+        except Advice as advice:
+            findings.append(Finding(name, "warned", str(advice)))
         except (NotApplicable, Unsupported) as reason:
             findings.append(Finding(name, "skipped", str(reason)))
         except PLUGIN_FAULTS as error:
@@ -260,8 +296,8 @@ def examine(method: Any) -> list[Finding]:
         else:
             findings.append(Finding(name, "passed"))
     if all(finding.status == "skipped" for finding in findings):
-        advice = "the method raised Unsupported on every task, so nothing was checked"
-        findings.append(Finding("runs at all", "failed", advice))
+        message = "the method raised Unsupported on every task, so nothing was checked"
+        findings.append(Finding("runs at all", "failed", message))
     return findings
 
 

@@ -1,44 +1,173 @@
-"""Features of pictures and videos, kept in the cache as each is finished."""
+"""Features of pictures, videos and texts, in batches, and kept in the cache as each is finished."""
 
-from collections.abc import Sequence
-from itertools import islice
+import os
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
-from zsbench._utils.errors import require_extra
 from zsbench._utils.files import atomic_path, cache_folder
 from zsbench._utils.hashing import digest, file_digest
-from zsbench.encoders.kinds import VIDEOS, BrokenFile, lasting_name
+from zsbench._utils.prefetch import prefetched
+from zsbench.core.arrays import Array
+from zsbench.encoders.encoder import Encoded, Encoder, PictureEncoder, Prepared, TextEncoder
+from zsbench.encoders.kinds import VIDEOS, BrokenFile
+from zsbench.encoders.prompts import warn_of_cuts
 
-_BATCH = 8
-_VERSION = 1
+# A processor is fastest while a batch stays in its cache, and a GPU when it is kept full.
+PICTURES_IN_A_BATCH = {"cpu": 4, "cuda": 64}
+TOKENS_IN_A_BATCH = {"cpu": 2048, "cuda": 32768}
+
+_FRAMES_AT_ONCE = 8
+_MOST_THREADS = 8
+_VERSION = 2
 """Raise it when the same network would give other features, so that none are reused."""
 
 
-class Extractor:
-    def __init__(self, backbone: str, fps: float) -> None:
-        require_extra("extract", "reading pictures and videos", "transformers", "PIL", "av")
-        from zsbench.encoders.backbone import Backbone
+@dataclass(eq=False)
+class Extraction:
+    """One instance: a picture, a video or a run of frames."""
 
-        self.backbone, self.fps = lasting_name(backbone), fps
-        self._network = Backbone(self.backbone)
-        self._folder = cache_folder("features") / digest(_VERSION, self._network.fingerprint())[:16]
+    files: Sequence[Path]
+    features: Path = field(init=False)
+    """A .npy file of (steps, d) features."""
+    regions: Path = field(init=False)
+    """A .npy file of (regions, d) features, which for a video are the means over its frames."""
+    fault: BrokenFile | None = None
+    frames: int | None = None
+    """How many the network is given, once all are decoded."""
+    steps: list[Array] = field(default_factory=list)
+    region_sums: Array | float = 0.0
 
-    def extract(self, files: Sequence[Path]) -> Path:
-        """A .npy file with the (steps, d) features of a picture, a video or a run of frames."""
+
+Batch = list[tuple[Extraction, Prepared]]
+
+
+class PictureExtractor:
+    """Batches run across instances, while other threads decode what follows and write the cache."""
+
+    def __init__(self, encoder: PictureEncoder, fps: float, grid: int | None = None) -> None:
+        self.encoder, self.fps, self.grid = encoder, fps, grid
+        self.region_span = encoder.region_span(grid) if grid else None
+        self._folder = _cache_of(encoder)
+
+    def extract(self, instances: Sequence[Sequence[Path]]) -> Iterator[Extraction]:
+        """Each instance in turn. Their files are all written once the last has been taken."""
+        from zsbench.encoders.lanes import in_lanes  # It imports torch.
+
+        unfinished = deque(map(Extraction, instances))
+        writes: list[Future[None]] = []
+
+        def finished() -> Iterator[Extraction]:
+            while unfinished and len(unfinished[0].steps) == unfinished[0].frames:
+                writes.append(pool.submit(self._write, unfinished[0]))
+                yield unfinished.popleft()
+
+        with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+            batches = self._batches(list(unfinished), pool)
+            for batch, (whole, regions) in in_lanes(self._encode, batches, self.encoder.device):
+                for place, (extraction, _) in enumerate(batch):
+                    extraction.steps.append(whole[place])
+                    if regions is not None:
+                        extraction.region_sums = extraction.region_sums + regions[place]
+                yield from finished()
+            yield from finished()
+            for write in writes:
+                write.result()
+
+    def _batches(self, extractions: list[Extraction], pool: ThreadPoolExecutor) -> Iterator[Batch]:
+        size = PICTURES_IN_A_BATCH[self.encoder.device]
+        streams = prefetched(map(self._decode, extractions), pool, ahead=2 * size)
+        batch: Batch = []
+        for extraction, stream in zip(extractions, streams, strict=True):
+            count = 0
+            for frame in chain.from_iterable(stream):
+                count += 1
+                batch.append((extraction, frame))
+                if len(batch) == size:
+                    yield batch
+                    batch = []
+            extraction.frames = count
+        if batch:
+            yield batch
+
+    def _decode(self, extraction: Extraction) -> Iterator[list[Prepared]]:
+        """An instance's frames, a few at a time, or none if its features are in the cache."""
         from zsbench.encoders.media import frames
 
         try:
-            contents = list(map(file_digest, files))
+            self._find_in_cache(extraction)
+            if extraction.features.exists() and (not self.grid or extraction.regions.exists()):
+                return
+            pictures = (picture for file in extraction.files for picture in frames(file, self.fps))
+            prepared = map(self.encoder.prepare, pictures)
+            while some := list(islice(prepared, _FRAMES_AT_ONCE)):
+                yield some
+        except BrokenFile as fault:
+            extraction.fault = fault
+
+    def _find_in_cache(self, extraction: Extraction) -> None:
+        try:
+            contents = list(map(file_digest, extraction.files))
         except OSError as error:
-            raise BrokenFile(f"{error.filename} ({error.strerror})") from None
-        rate = self.fps if any(file.suffix.lower() in VIDEOS for file in files) else None
-        path = self._folder / f"{digest(contents, rate)[:32]}.npy"
-        if not path.exists():
-            pictures = (self._network.resized(p) for file in files for p in frames(file, self.fps))
-            batches = iter(lambda: list(islice(pictures, _BATCH)), [])
-            features = np.concatenate(list(map(self._network, batches)))
-            with atomic_path(path) as temporary, temporary.open("wb") as out:
-                np.save(out, features)
-        return path
+            raise BrokenFile.because(error.filename, error) from None
+        is_video = any(file.suffix.lower() in VIDEOS for file in extraction.files)
+        name = digest(contents, self.fps if is_video else None)[:32]
+        extraction.features = self._folder / f"{name}.npy"
+        extraction.regions = self._folder / f"{name}-regions{self.grid}.npy"
+
+    def _encode(self, batch: Batch) -> Encoded:
+        return self.encoder.encode_pictures([frame for _, frame in batch], self.grid)
+
+    def _write(self, extraction: Extraction) -> None:
+        if extraction.frames and not extraction.fault:
+            _save(extraction.features, np.stack(extraction.steps))
+            if self.grid:
+                _save(extraction.regions, np.asarray(extraction.region_sums) / extraction.frames)
+        extraction.steps, extraction.region_sums = [], 0.0
+
+
+class TextExtractor:
+    """Batches hold texts of like lengths, so that little of them is padding."""
+
+    def __init__(self, encoder: TextEncoder, texts: Sequence[str]) -> None:
+        self.encoder = encoder
+        folder = _cache_of(encoder)
+        self.files = [folder / f"{digest(text)[:32]}.npy" for text in texts]
+        """For each text, a .npy file that holds its (1, d) features once its batch is encoded."""
+        self._paths = dict(zip(texts, self.files, strict=True))
+        lengths = encoder.count_tokens(texts)
+        warn_of_cuts(encoder, lengths, "texts")
+        self._lengths = {
+            text: min(length, encoder.most_tokens)
+            for text, length in zip(texts, lengths, strict=True)
+        }
+
+    def batches(self) -> list[list[str]]:
+        """The texts that the cache lacks, longest first."""
+        lacking = [text for text, path in self._paths.items() if not path.exists()]
+        lacking.sort(key=lambda text: (-self._lengths[text], text))
+        batches, start = [], 0
+        while start < len(lacking):
+            longest = max(self._lengths[lacking[start]], 64)  # SigLIP pads every text to this.
+            size = max(1, TOKENS_IN_A_BATCH[self.encoder.device] // longest)
+            batches.append(lacking[start : start + size])
+            start += size
+        return batches
+
+    def encode(self, batch: list[str]) -> None:
+        for text, vector in zip(batch, self.encoder.encode_texts(batch), strict=True):
+            _save(self._paths[text], vector[None])
+
+
+def _cache_of(encoder: Encoder) -> Path:
+    return cache_folder("features") / digest(_VERSION, encoder.fingerprint())[:16]
+
+
+def _save(path: Path, features: Array) -> None:
+    with atomic_path(path) as temporary, temporary.open("wb") as out:
+        np.save(out, features)

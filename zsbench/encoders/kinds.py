@@ -6,6 +6,8 @@ from zsbench._utils.errors import InputError
 
 DEFAULT_BACKBONE = "microsoft/resnet-50"
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+DEFAULT_JOINT_MODEL = "google/siglip-base-patch16-224"
+SYNTHETIC_SPACE = "zsbench:synthetic"  # No name on the hub has a colon.
 DEFAULT_FPS = 1.0
 
 PICTURES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp")
@@ -14,6 +16,10 @@ VIDEOS = (".mp4", ".m4v", ".avi", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".wm
 
 class BrokenFile(InputError):
     """A picture or a video that cannot be decoded."""
+
+    @classmethod
+    def because(cls, path: Path | str, error: Exception) -> "BrokenFile":
+        return cls(f"{path} ({getattr(error, 'strerror', None) or error})")
 
 
 def is_media(path: Path) -> bool:

@@ -4,29 +4,23 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import av
-import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from zsbench.encoders.kinds import VIDEOS, BrokenFile
+from zsbench.encoders.stills import read_picture
 
-_UNREADABLE = (OSError, ValueError, SyntaxError, av.FFmpegError, Image.DecompressionBombError)
 # A file that is cut short often decodes without an error, up to where it ends.
 _LEAST_SHARE_DECODED = 0.9
 
 
 def frames(path: Path, fps: float) -> Iterator[Image.Image]:
+    if path.suffix.lower() not in VIDEOS:
+        yield read_picture(path)
+        return
     try:
-        yield from _video(path, fps) if path.suffix.lower() in VIDEOS else [_picture(path)]
-    except _UNREADABLE as error:
-        raise BrokenFile(f"{path} ({getattr(error, 'strerror', None) or error})") from None
-
-
-def _picture(path: Path) -> Image.Image:
-    with Image.open(path) as stored:
-        picture = ImageOps.exif_transpose(stored)
-        if picture.mode.startswith("I;16"):  # Pillow would clip these at 255.
-            picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-        return picture.convert("RGB")
+        yield from _video(path, fps)
+    except (OSError, ValueError, av.FFmpegError) as error:
+        raise BrokenFile.because(path, error) from None
 
 
 def _video(path: Path, fps: float) -> Iterator[Image.Image]:

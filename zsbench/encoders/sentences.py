@@ -1,20 +1,21 @@
-"""Label vectors from a sentence encoder."""
+"""A sentence encoder, which pools its tokens as its own files declare."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 
 from zsbench._utils.errors import InputError
-from zsbench.core.arrays import Array
-from zsbench.encoders.hub import load_network, loading, pretrained
+from zsbench._utils.hashing import digest
+from zsbench.encoders.hub import load_network
+from zsbench.encoders.texts import TextNetwork
 
+_MOST_TOKENS = 8192  # For a model that states no limit.
 _POOLINGS: dict[str, tuple[str, Callable[[torch.Tensor], torch.Tensor]]] = {
     "mean": ("pooling_mode_mean_tokens", lambda tokens: tokens.mean(dim=0)),
     "cls": ("pooling_mode_cls_token", lambda tokens: tokens[0]),
@@ -23,21 +24,30 @@ _POOLINGS: dict[str, tuple[str, Callable[[torch.Tensor], torch.Tensor]]] = {
 }
 
 
-@torch.no_grad()
-def encode(name: str, phrases: Sequence[str]) -> list[Array | None]:
-    """A unit vector for each phrase, or None where the encoder knows none of its tokens."""
-    with loading(name, "a sentence encoder"):
-        tokenizer = pretrained("AutoTokenizer", name)
-        network, _ = load_network(name)
-        pool = _POOLINGS[_pooling(name)][1]
-        vectors: list[Array | None] = []
-        # One at a time, so that no vector depends on the other labels, even in its last digit.
-        for phrase in phrases:
-            inputs = tokenizer(phrase, return_tensors="pt", truncation=True).to(network.device)
-            known = set(inputs["input_ids"][0].tolist()) - set(tokenizer.all_special_ids)
-            vector = pool(network(**inputs).last_hidden_state[0]).cpu().numpy()
-            vectors.append(vector / np.linalg.norm(vector) if known else None)
-    return vectors
+class SentenceEncoder(TextNetwork):
+    def load(self) -> torch.nn.Module:
+        self.network, _ = load_network(self.name)
+        self.token_embedding = self.network.get_input_embeddings()
+        self.tokenizer.padding_side = "right"  # Padding on the left would shift the positions.
+        self.pooling = _pooling(self.name)
+        limits = [
+            (_settings(self.name, "sentence_bert_config.json") or {}).get("max_seq_length"),
+            getattr(self.network.config, "max_position_embeddings", None),
+            self.tokenizer.model_max_length,
+        ]
+        self.limit = min(_MOST_TOKENS, *(limit for limit in limits if limit and limit > 0))
+        return self.network
+
+    def fingerprint(self) -> str:
+        return digest(super().fingerprint(), self.pooling)
+
+    def pooled(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
+        pool = _POOLINGS[self.pooling][1]
+        tokens = self.network(**inputs).last_hidden_state.float()
+        lengths = inputs["attention_mask"].sum(dim=1).tolist()
+        return torch.stack(
+            [pool(own[:length]) for own, length in zip(tokens, lengths, strict=True)]
+        )
 
 
 def _pooling(name: str) -> str:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from zsbench._utils.files import write_text
 from zsbench._utils.grouping import grouped
+from zsbench.core.views import FEATURES
 from zsbench.reports.rows import Row, RowKey
 from zsbench.store.outcomes import Benchmark
 from zsbench.study.plan import Plan
@@ -28,6 +29,7 @@ class Override(StrictRecord):
 
     dataset: str | None = None
     protocol: str | None = None
+    view: str | None = None
     method: str | None = None
     scenario: str | None = None
     metric: str | None = None
@@ -35,7 +37,9 @@ class Override(StrictRecord):
 
     def covers(self, key: RowKey) -> bool:
         wanted = self.model_dump(exclude={"tolerance"}, exclude_none=True)
-        return all(matches_spec(word, getattr(key, field)) for field, word in wanted.items())
+        return all(
+            matches_spec(word, getattr(key, field) or FEATURES) for field, word in wanted.items()
+        )
 
 
 class Fingerprint(Benchmark, StrictRecord):
@@ -93,7 +97,11 @@ def fingerprints_of(plan: Plan) -> list[Fingerprint]:
     fingerprints = []
     for runs in grouped(plan.runs, lambda run: Benchmark.of(run.setting)):
         benchmark, dataset = Benchmark.of(runs[0].setting), runs[0].dataset
-        data = f"{dataset.fingerprint[:12]}-{dataset.embeddings[benchmark.embedding][:12]}"
+        centred = benchmark.embedding not in dataset.embeddings
+        embedding = benchmark.embedding.rpartition(":")[0] if centred else benchmark.embedding
+        data = f"{dataset.fingerprint[:12]}-{dataset.embeddings[embedding][:12]}"
+        if benchmark.view:
+            data += f"-{dataset.load().view_digest(benchmark.view)[:12]}"
         splits = {run.draw.trial: run.split_summary.fingerprint[:12] for run in runs}
         fingerprints.append(Fingerprint(**dict(benchmark), data=data, splits=list(splits.values())))
     return fingerprints

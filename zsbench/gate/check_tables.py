@@ -11,7 +11,7 @@ from zsbench._utils.grouping import grouped
 from zsbench.gate.gate import Check
 from zsbench.gate.verdicts import Verdict
 from zsbench.reports.tables import UNDEFINED, Cell, Table, cells, marked_if_synthetic
-from zsbench.store.outcomes import Benchmark
+from zsbench.store.outcomes import Benchmark, released_order
 
 _HEADINGS = ["Method", "Scenario", "Metric", "Old", "New", "Difference", "Tolerance", "Verdict"]
 
@@ -25,7 +25,7 @@ def check_tables(check: Check) -> list[Table]:
         reasons = dict.fromkeys(f"{v.key.method}: {v.reason}" for v in verdicts if v.reason)
         tables.append(
             Table(
-                f"{dataset}, {key.protocol}, {key.embedding} label vectors",
+                f"{dataset}, {key.protocol}, {key.embedding} label vectors{_view(key)}",
                 _HEADINGS,
                 [[_line(v, v is rows[0]) for v in rows] for rows in methods],
                 stubs=3,
@@ -45,7 +45,7 @@ def summary(check: Check) -> str:
 
 def check_records(check: Check) -> list[dict[str, Any]]:
     """Scores, differences and tolerances as fractions, like all of zsbench's records."""
-    return [
+    records = [
         {
             **dict(verdict.key),
             **{
@@ -59,6 +59,7 @@ def check_records(check: Check) -> list[dict[str, Any]]:
         }
         for verdict in check.verdicts
     ]
+    return list(map(released_order, records))
 
 
 def write_junit(path: Path, check: Check, name: str) -> None:
@@ -69,7 +70,7 @@ def write_junit(path: Path, check: Check, name: str) -> None:
         case = ElementTree.SubElement(
             suite,
             "testcase",
-            classname=printable(f"{dataset} {key.embedding} {key.protocol}"),
+            classname=printable(f"{dataset} {key.embedding} {key.protocol}{_view(key)}"),
             name=printable(f"{key.method} {key.scenario} {key.metric}"),
         )
         if verdict.passes:
@@ -90,6 +91,10 @@ def write_junit(path: Path, check: Check, name: str) -> None:
     ElementTree.indent(root)
     with atomic_path(path) as temporary:
         ElementTree.ElementTree(root).write(temporary, encoding="utf-8", xml_declaration=True)
+
+
+def _view(benchmark: Benchmark) -> str:
+    return f", view {benchmark.view}" if benchmark.view else ""
 
 
 def _numbers(verdict: Verdict) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from zsbench._utils.errors import InputError, PluginError, unknown
 from zsbench.core.parameters import parameters
+from zsbench.core.views import FEATURES
 from zsbench.data.file import DatasetFile, named_files
 from zsbench.gate.baseline import Baseline, BaselineRow, matches_spec
 from zsbench.registry.choices import Choice, choose_all
@@ -34,6 +35,8 @@ def portable_study(study: Study, folder: Path) -> dict[str, Any]:
             table["trials"] = study.trials
     if study.embeddings:
         table["embeddings"] = study.embeddings
+    if study.views:
+        table["views"] = [view or FEATURES for view in study.views]
     return table | study.model_dump(include=_SETTINGS | (_TUNING if study.tune else set()))
 
 

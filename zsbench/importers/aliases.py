@@ -1,30 +1,18 @@
 """What a label's name says, in words that a vocabulary or a hierarchy has."""
 
 import logging
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from zsbench._utils.errors import InputError
-from zsbench.importers.readers.names import check_unique, folded, quoted
+from zsbench.core.label_words import folded, plain_words
+from zsbench.importers.readers.names import check_unique, quoted
 from zsbench.importers.readers.table import TableFile
 
 log = logging.getLogger(__name__)
 
-# Names in VOC, Breakfast and the Mulan and MEKA files that no rule could take apart or mend.
-_PHRASES = {
-    "diningtable": "dining table",
-    "pottedplant": "potted plant",
-    "tvmonitor": "tv monitor",
-    "add saltnpepper": "add salt and pepper",
-    "add teabag": "add tea bag",
-    "stirfry egg": "stir fry egg",
-    "amazed-suprised": "amazed surprised",
-    "angry-aggresive": "angry aggressive",
-    "relaxing-clam": "relaxing calm",
-}
 # Names in VOC that WordNet lacks, or whose first sense there is another thing.
 _SENSES = {
     "motorbike": "motorcycle",
@@ -39,11 +27,15 @@ class Aliases:
 
     phrases: dict[str, str] = field(default_factory=dict)
     senses: dict[str, str] = field(default_factory=dict)
+    descriptions: dict[str, str] = field(default_factory=dict)
+    """Unlike phrases, these are only embedded, and never looked up in another file."""
 
     @classmethod
-    def read(cls, path: Path | None, pairs: Sequence[str] = ()) -> Self:
+    def read(
+        cls, path: Path | None, pairs: Sequence[str] = (), descriptions: Path | None = None
+    ) -> Self:
         """From a table of `label`, `alias` and `wordnet`, and from `LABEL=WORDS` texts."""
-        aliases = cls()
+        aliases = cls(descriptions=_read_descriptions(descriptions) if descriptions else {})
         if path is not None:
             table = TableFile(path, "label")
             key, sense = table.require("label"), table.find("wordnet")
@@ -61,8 +53,19 @@ class Aliases:
             aliases.phrases[folded(label)] = phrase.strip()
         return aliases
 
+    @classmethod
+    def among(cls, given: Mapping[str, Any]) -> Self:
+        """From a command's options."""
+        return cls.read(given["aliases"], given["alias"], given["label_descriptions"])
+
+    def embedded(self) -> dict[str, str]:
+        """The words that stand for labels in an embedding."""
+        return self.phrases | self.descriptions
+
     def warn_of_strays(self, labels: Sequence[str]) -> None:
-        if strays := sorted({*self.phrases, *self.senses} - set(map(folded, labels))):
+        if strays := sorted(
+            {*self.phrases, *self.senses, *self.descriptions} - set(map(folded, labels))
+        ):
             log.warning("these aliases are for no label: %s", quoted(strays))
 
     def name(self, label: str) -> str:
@@ -71,12 +74,19 @@ class Aliases:
 
     def phrase(self, label: str) -> str:
         """The label as plain words: `put_egg2plate` is `put egg to plate`."""
-        if phrase := self.phrases.get(folded(label)) or _PHRASES.get(folded(label)):
-            return phrase.replace("_", " ")
-        spaced = re.sub(r"(?<=[a-z]{2})2(?=[a-z]{2})", " to ", label.replace("_", " "))
-        return re.sub(r"(?<=[A-Za-z][a-z])([A-Z])(?=[a-z])", lambda m: f" {m[1].lower()}", spaced)
+        return plain_words(label, self.phrases)
 
     def sense(self, label: str) -> str:
         """The WordNet noun, or a numbered sense such as `crane.n.05`."""
         phrase = folded(self.phrase(label))
         return self.senses.get(folded(label)) or _SENSES.get(phrase, phrase)
+
+
+def _read_descriptions(path: Path) -> dict[str, str]:
+    """A label whose cell is empty keeps its name."""
+    table = TableFile(path, "label")
+    key, column = table.require("label"), table.require("description")
+    texts = table.read([column], filled=[key]).texts
+    names = list(map(folded, texts[key]))
+    check_unique(names, "labels", path)
+    return {name: text for name, text in zip(names, texts[column], strict=True) if text}

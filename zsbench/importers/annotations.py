@@ -14,8 +14,9 @@ import numpy as np
 
 from zsbench._utils.errors import InputError, unknown
 from zsbench.core.arrays import ABSENT, IGNORED, PRESENT, Array
+from zsbench.core.label_words import folded
 from zsbench.importers.readers.files import check_cells
-from zsbench.importers.readers.names import check_unique, folded, natural, quoted
+from zsbench.importers.readers.names import check_unique, natural, quoted
 from zsbench.importers.readers.table import TableFile
 
 log = logging.getLogger(__name__)

@@ -1,27 +1,29 @@
 """From annotations, features and label vectors to a dataset file."""
 
+import dataclasses
 import logging
-import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from zsbench._utils.errors import InputError, some
+from zsbench._utils.errors import InputError
 from zsbench._utils.files import made_folder
-from zsbench._utils.grouping import grouped
-from zsbench.core.arrays import Array, checked_targets
-from zsbench.core.dataset import Dataset, Recipe
+from zsbench.core.arrays import checked_targets
+from zsbench.core.dataset import Dataset
+from zsbench.core.views import View
 from zsbench.data.file import save_dataset
 from zsbench.importers import similarities
 from zsbench.importers.aliases import Aliases
 from zsbench.importers.annotations import Annotations
-from zsbench.importers.features import FeatureOptions, join, stage
+from zsbench.importers.extraction import FeatureOptions, check_extraction, holds_media
+from zsbench.importers.features import join, stage
 from zsbench.importers.readers.names import check_unique, natural_order, quoted
 from zsbench.importers.sources import FeatureSource
-from zsbench.importers.staging import StagedFeatures
-from zsbench.importers.vectors import label_vectors, named_sources
+from zsbench.importers.staging import staging_in
+from zsbench.importers.vectors import Embedding, embed_labels, warn_of_twins
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +37,13 @@ class ImportOptions:
     description: str = ""
     features: FeatureOptions = field(default_factory=FeatureOptions)
     strict: bool = False
-    embeddings: Sequence[str] = ()
+    other_backbones: Mapping[str, str] = field(default_factory=dict)
+    """Each gives a view, under its name."""
+    pictures: Sequence[Path] = ()
+    """The folders or archives that the user gave, where any pictures can be found again."""
+    embeddings: Mapping[str, str]
+    """Each source by its name. The first is the default."""
+    prompts: list[str] | None = None
     aliases: Aliases = field(default_factory=Aliases)
     drop_unknown_labels: bool = False
     hierarchy: str | None = None
@@ -56,9 +64,14 @@ def assemble(
     check_unique(annotations.labels, "labels", "the annotation")
     checked_targets(annotations.targets)
     places = join(annotations.ids, source, options.strict)
-    sources = named_sources(options.embeddings)
+    check_extraction(source, list(places), options.features)
+    of_media = holds_media(source, list(places))
+    if options.other_backbones and not (of_media or source.texts):
+        raise InputError(
+            f"several backbones need pictures or texts, and {source.path} holds features"
+        )
     options.aliases.warn_of_strays(annotations.labels)
-    annotations, vectors = _with_vectors(options, annotations, sources)
+    annotations, embeddings = _with_vectors(options, annotations)
     if sort_labels:
         annotations = annotations.take_labels(natural_order(annotations.labels))
     related = {}
@@ -73,27 +86,41 @@ def assemble(
 
     folder = made_folder(options.out.parent)
     try:
-        with tempfile.TemporaryFile(dir=folder) as file:
-            staged = StagedFeatures(file)
-            rows, settled = stage(source, list(places), options.features, staged, folder)
+        with ExitStack() as temporary:
+            staging = temporary.enter_context(staging_in(folder))
+            rows, recipe = stage(source, list(places), options.features, staging)
+            views = {}
+            if side := options.features.regions:
+                views["regions"] = View(staging.regions, recipe.backbone, "regions", (side, side))
+            for name, backbone in options.other_backbones.items():
+                other = temporary.enter_context(staging_in(folder))
+                reading = dataclasses.replace(options.features, backbone=backbone, regions=None)
+                stage(source, rows, reading, other)
+                views[name] = View(other.features, backbone)
+            recipe.embeddings, recipe.aliases = dict(options.embeddings), options.aliases.phrases
+            recipe.wordings = {name: own.wording for name, own in embeddings.items()}
+            recipe.pictures = [str(path.resolve()) for path in options.pictures if of_media]
             kept = annotations.take_rows([places[row] for row in rows])
             dataset = Dataset(
-                features=staged,
-                lengths=staged.lengths,
+                features=staging.features,
+                lengths=staging.features.lengths,
+                space=recipe.backbone,
+                views=views,
                 targets=kept.targets,
                 labels=kept.labels,
                 ids=kept.ids,
                 partition=kept.partition,
                 groups=kept.groups,
                 embeddings={
-                    name: np.stack([own[label] for label in kept.labels])
-                    for name, own in vectors.items()
+                    name: np.stack([own.vectors[label] for label in kept.labels])
+                    for name, own in embeddings.items()
                 },
-                default_embedding=next(iter(sources)),
+                embedding_spaces={name: own.space for name, own in embeddings.items() if own.space},
+                default_embedding=next(iter(embeddings)),
                 similarities=related,
                 name=options.name,
                 description=options.description,
-                recipe=_recipe(options, sources, source, settled),
+                recipe=recipe,
             )
             save_dataset(dataset, options.out)
     except OSError as error:
@@ -102,15 +129,18 @@ def assemble(
 
 
 def _with_vectors(
-    options: ImportOptions, annotations: Annotations, sources: dict[str, str]
-) -> tuple[Annotations, dict[str, dict[str, Array]]]:
-    """The annotations of the labels that have a vector in every embedding, and those vectors."""
+    options: ImportOptions, annotations: Annotations
+) -> tuple[Annotations, dict[str, Embedding]]:
+    """The annotations of the labels that have a vector in every embedding, and the embeddings."""
     labels = annotations.labels
-    vectors = {}
-    for name, source in sources.items():
-        vectors[name] = label_vectors(source, labels, options.aliases, annotations.has_columns)
-        _warn_of_twins(vectors[name], source)
-        if lacking := [label for label in labels if label not in vectors[name]]:
+    embeddings = {}
+    for name, source in options.embeddings.items():
+        embeddings[name] = embed_labels(
+            source, labels, options.aliases, options.prompts, annotations.has_columns
+        )
+        vectors = embeddings[name].vectors
+        warn_of_twins(vectors, source)
+        if lacking := [label for label in labels if label not in vectors]:
             gap = f"{source} has no vector for {len(lacking)} of the {len(labels)} labels"
             if not options.drop_unknown_labels:
                 raise InputError(
@@ -118,29 +148,8 @@ def _with_vectors(
                     "LABEL=WORDS, or leave them out with --drop-unknown-labels"
                 )
             log.warning("%s, which are dropped: %s", gap, quoted(lacking, 40))
-    kept = [i for i, label in enumerate(labels) if all(label in own for own in vectors.values())]
+    found = embeddings.values()
+    kept = [i for i, label in enumerate(labels) if all(label in own.vectors for own in found)]
     if not kept:
         raise InputError("no label has a vector")
-    return annotations.take_labels(kept), vectors
-
-
-def _warn_of_twins(vectors: dict[str, Array], source: str) -> None:
-    """Twins are one label that is spelt in two ways, or two that no method can tell apart."""
-    twins = [same for same in grouped(vectors, lambda n: vectors[n].tobytes()) if len(same) > 1]
-    if twins:
-        listed = some(" = ".join(map(repr, same)) for same in twins)
-        log.warning("%s gives these labels the same vector: %s", source, listed)
-
-
-def _recipe(
-    options: ImportOptions, sources: dict[str, str], source: FeatureSource, used: FeatureOptions
-) -> Recipe:
-    return Recipe(
-        embeddings=sources,
-        aliases=options.aliases.phrases,
-        backbone=used.backbone,
-        fps=used.fps,
-        feature_key=used.feature_key,
-        steps_axis=used.steps_axis,
-        columns=source.columns,
-    )
+    return annotations.take_labels(kept), embeddings

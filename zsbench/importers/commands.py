@@ -3,32 +3,41 @@
 Each writes a dataset file, and returns a line that says what the file holds.
 """
 
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from zsbench._utils.errors import InputError
-from zsbench._utils.files import check_output
+from zsbench._utils.files import check_output, files_under
 from zsbench.core.dataset import Dataset
 from zsbench.data.file import data_folders
+from zsbench.encoders.catalogue import is_joint
+from zsbench.encoders.kinds import DEFAULT_ENCODER
+from zsbench.encoders.prompts import checked_prompts
 from zsbench.importers.aliases import Aliases
 from zsbench.importers.annotations import Annotations, read_annotations
 from zsbench.importers.assembly import ImportOptions, assemble
-from zsbench.importers.features import FeatureOptions
+from zsbench.importers.extraction import FeatureOptions
 from zsbench.importers.layouts import arff, breakfast, charades, coco, voc
 from zsbench.importers.layouts.parts import parts_of
-from zsbench.importers.readers.archives import as_folder
+from zsbench.importers.readers.archives import as_folder, is_archive
 from zsbench.importers.readers.table import read_names
-from zsbench.importers.sources import FeatureSource, open_source
-from zsbench.importers.vectors import named_sources
+from zsbench.importers.sources import FeatureSource, open_source, text_source
+from zsbench.importers.vectors import check_prompts_apply, named_sources
+
+log = logging.getLogger(__name__)
 
 Given = Mapping[str, Any]
+
+_LABELS_FILE = "labels.csv"
 
 
 def import_table(given: Given) -> str:
     options = _options(given, None, "")
-    annotations = read_annotations(given["labels"], given["separator"], given["minus_one"])
+    with _table_of_labels(given) as table:
+        annotations = read_annotations(table, given["separator"], given["minus_one"])
     with _features(given, annotations, None, by_position=True) as source:
         return _summary(assemble(options, annotations, source, sort_labels=True), options)
 
@@ -91,20 +100,68 @@ def import_download(given: Given) -> str:
 def _options(given: Given, usual_name: str | None, credit: str) -> ImportOptions:
     out = given["out"] or _in_data_folder(given["name"] or usual_name, given["force"])
     read = [value for key, value in given.items() if isinstance(value, Path) and key != "out"]
-    read += map(Path, named_sources(given["embeddings"]).values())
+    backbones = named_sources(given.get("backbone", ()), "backbones")
+    first, *others = list(backbones) or [""]
+    if {"features", "regions"} & set(others):
+        raise InputError(
+            "a backbone cannot be named `features` or `regions`: those names are taken"
+        )
+    prompts = checked_prompts(given["prompt"])
+    embeddings = named_sources(given["embeddings"]) or _default_embeddings(backbones, given)
+    check_prompts_apply(prompts, embeddings.values())
+    read += map(Path, embeddings.values())
     check_output(out, *read, *given.get("files", ()))
     return ImportOptions(
         out=out,
         name=given["name"] or out.stem,
         description=given.get("description") or credit,
-        features=FeatureOptions.among(given),
+        features=FeatureOptions.among({**given, "backbone": backbones.get(first)}),
+        other_backbones={name: backbones[name] for name in others},
+        pictures=[given["features"]] if given.get("features") else given.get("sources", ()),
         strict=given.get("strict", False),
-        embeddings=given["embeddings"],
-        aliases=Aliases.read(given["aliases"], given["alias"]),
+        embeddings=embeddings,
+        prompts=prompts,
+        aliases=Aliases.among(given),
         drop_unknown_labels=given["drop_unknown_labels"],
         hierarchy=given.get("hierarchy"),
         cooccurrence=given.get("cooccurrence"),
     )
+
+
+def _default_embeddings(backbones: dict[str, str], given: Given) -> dict[str, str]:
+    """A backbone that reads words embeds the labels too. For any other, the usual encoder does."""
+    usual = named_sources([DEFAULT_ENCODER])
+    embeddings: dict[str, str] = {}
+    for name, backbone in backbones.items():
+        embeddings |= {name: backbone} if given.get("text_column") or _is_joint(backbone) else usual
+    return embeddings or usual
+
+
+def _is_joint(backbone: str) -> bool:
+    try:
+        return is_joint(backbone)
+    except InputError as error:  # Beside features that were made elsewhere, it is only a name.
+        log.warning("%s. So it will not embed the labels", str(error).rstrip("."))
+        return False
+
+
+@contextmanager
+def _table_of_labels(given: Given) -> Iterator[Path]:
+    """The one that was named; or else the table of texts, or a labels.csv among the pictures."""
+    features = given["features"]
+    if given["labels"] or (features and given["text_column"]):
+        yield given["labels"] or features
+        return
+    if not (features and (features.is_dir() or is_archive(features))):
+        raise InputError("give the table of labels with --labels")
+    with as_folder([features], lambda name: name.lower().endswith(_LABELS_FILE)) as folder:
+        found = [file for file in files_under(folder) if file.name.lower() == _LABELS_FILE]
+        if len(found) != 1:
+            raise InputError(
+                f"give the table of labels with --labels: {features} holds {len(found)} files "
+                f"named {_LABELS_FILE}"
+            )
+        yield found[0]
 
 
 def _in_data_folder(name: str | None, force: bool) -> Path:
@@ -125,6 +182,9 @@ def _features(
     path = given["features"] or (usual if usual and usual.is_dir() else None)
     if path is None:
         raise InputError("give the features, pictures or videos with --features")
+    if column := given.get("text_column"):
+        yield text_source(path, column)
+        return
     ids = read_names(given["ids"], "id") if given["ids"] else None
     with open_source(path, given["feature_key"], annotations.ids, ids) as source:
         if source.names is None and not by_position:
@@ -135,7 +195,8 @@ def _features(
 def _summary(dataset: Dataset, options: ImportOptions) -> str:
     instances, parts = dataset.instances, dataset.describe_partition()
     steps = f"up to {instances.steps} steps of " if instances.steps > 1 else ""
+    views = f", views: {', '.join(instances.views)}" if instances.views else ""
     return (
         f"Wrote {options.out}: {len(dataset):,} instances{f' ({parts})' if parts else ''}, "
-        f"{len(dataset.labels):,} labels, {steps}{instances.dim:,} features."
+        f"{len(dataset.labels):,} labels, {steps}{instances.dim:,} features{views}."
     )

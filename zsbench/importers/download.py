@@ -43,6 +43,7 @@ def get_dataset(
         options,
         description=CREDIT,
         strict=True,
+        pictures=archives,
         hierarchy=_wordnet(),
         cooccurrence=_other_year(name, address) if with_counts else None,
     )

@@ -1,18 +1,14 @@
 """Joins features to ids, and brings them into the form that a dataset holds."""
 
-import dataclasses
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Self
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
-from zsbench._utils.errors import InputError, some
-from zsbench.core.dataset import StepsAxis
-from zsbench.encoders.kinds import DEFAULT_BACKBONE, DEFAULT_FPS, BrokenFile, is_media
+from zsbench._utils.errors import InputError
+from zsbench.core.recipe import Recipe, StepsAxis
+from zsbench.importers.extraction import FeatureOptions, extract
 from zsbench.importers.progress import track
 from zsbench.importers.readers.files import check_room, reading
 from zsbench.importers.readers.names import (
@@ -24,28 +20,13 @@ from zsbench.importers.readers.names import (
     unmatched,
 )
 from zsbench.importers.sources import FeatureSource
-from zsbench.importers.staging import StagedFeatures, long_axes, segment
+from zsbench.importers.staging import Staging, long_axes, segment
 
 log = logging.getLogger(__name__)
 
 DEFAULT_SEGMENTS = 20
 
 _PROBED = 50
-
-
-@dataclass(frozen=True, kw_only=True)
-class FeatureOptions:
-    feature_key: str | None = None
-    segments: int | None = None
-    steps_axis: StepsAxis | None = None
-    backbone: str | None = None
-    fps: float | None = None
-    skip_broken: bool = False
-
-    @classmethod
-    def among(cls, given: Mapping[str, Any]) -> Self:
-        """Those of a command's options that are fields of this class."""
-        return cls(**{f.name: given[f.name] for f in dataclasses.fields(cls) if f.name in given})
 
 
 def join(ids: Sequence[str], source: FeatureSource, strict: bool) -> dict[int, int]:
@@ -86,19 +67,15 @@ def stage(
     source: FeatureSource,
     rows: Sequence[int],
     options: FeatureOptions,
-    staged: StagedFeatures,
-    room: Path,
+    staging: Staging,
     order: Sequence[int] = (),
-) -> tuple[list[int], FeatureOptions]:
-    """Add rows to `staged`. Give those that could be read, and the options as they were settled.
+) -> tuple[list[int], Recipe]:
+    """Add rows to `staging`. Give those that could be read, and how their features were made.
 
     `order` rearranges the features. By default, those that have names are sorted.
     """
-    if media := [row for row in rows if source.files and is_media(source.files[row][0])]:
-        if len(media) < len(rows):
-            raise InputError(f"{source.path} mixes features with pictures or videos")
-        source, rows, options = _extracted(source, rows, options)
-    axis = options.steps_axis or _steps_axis(source, rows)
+    source, rows, recipe, regions = extract(source, rows, options)
+    axis = recipe.steps_axis or options.steps_axis or _steps_axis(source, rows)
     kept_whole = source.steps if axis == "first" else None
     segments = options.segments or kept_whole or DEFAULT_SEGMENTS
     order = order or natural_order(source.columns or [])
@@ -108,36 +85,15 @@ def stage(
         with _blamed(source, row):
             if order and not source.columns and steps.shape[1] != len(order):
                 raise InputError(f"there are {steps.shape[1]} features, and not {len(order)}")
-            staged.append(steps[:, list(order)] if order else steps)
+            staging.features.append(steps[:, list(order)] if order else steps)
+            if regions:
+                staging.regions.append(np.load(regions[row]))
         if row == rows[0]:
-            check_room("the features", 2 * len(rows) * steps.size * staged.dtype.itemsize, room)
-    return list(rows), dataclasses.replace(options, steps_axis=axis)
-
-
-def _extracted(
-    source: FeatureSource, rows: Sequence[int], options: FeatureOptions
-) -> tuple[FeatureSource, list[int], FeatureOptions]:
-    from zsbench.encoders.extractor import Extractor
-
-    extractor = Extractor(options.backbone or DEFAULT_BACKBONE, options.fps or DEFAULT_FPS)
-    done, broken = {}, []
-    for row in track(rows, "Extracting features"):
-        try:
-            done[row] = extractor.extract(source.files[row])
-        except BrokenFile as error:
-            broken.append(str(error))
-    if broken and not (options.skip_broken and done):
-        raise InputError(
-            f"cannot read {some(broken, 20)}. The features of the other {len(done):,} are kept: "
-            "mend or remove what is broken and run this again, or add --skip-broken"
-        )
-    for message in broken:
-        log.warning("left out %s", message)
-    cached = dataclasses.replace(source, open=lambda row: nullcontext(np.load(done[row])))
-    settled = dataclasses.replace(
-        options, backbone=extractor.backbone, fps=extractor.fps, steps_axis="first"
-    )
-    return cached, list(done), settled
+            values = steps.size + staging.regions.steps * staging.regions.dim
+            size = 2 * len(rows) * values * staging.features.dtype.itemsize
+            check_room("the features", size, staging.folder)
+    layout = {"steps_axis": axis, "feature_key": options.feature_key, "columns": source.columns}
+    return rows, recipe.model_copy(update=layout)
 
 
 def _steps_axis(source: FeatureSource, rows: Sequence[int]) -> StepsAxis:

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import shortest_path
 
 from zsbench._utils.errors import InputError
 from zsbench.core.arrays import PRESENT, Array
+from zsbench.core.label_words import folded
 from zsbench.importers.aliases import Aliases
 from zsbench.importers.annotations import Annotations, read_annotations
 from zsbench.importers.layouts.coco import read_coco
@@ -18,7 +19,6 @@ from zsbench.importers.readers.archives import as_folder, is_archive
 from zsbench.importers.readers.files import load_json, suffix
 from zsbench.importers.readers.names import (
     check_unique,
-    folded,
     match_ids,
     match_labels,
     quoted,

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from zsbench._utils.errors import InputError, unknown
+from zsbench._utils.errors import InputError, some, unknown
 from zsbench._utils.files import files_under
 from zsbench.core.arrays import Array, StoredArray
-from zsbench.core.dataset import StepsAxis
+from zsbench.core.recipe import StepsAxis
 from zsbench.encoders.kinds import is_media
 from zsbench.importers.annotations import PART_COLUMNS
 from zsbench.importers.readers import containers
@@ -28,7 +28,7 @@ from zsbench.importers.readers.array_choice import (
 )
 from zsbench.importers.readers.containers import Cells, open_arrays, transposed
 from zsbench.importers.readers.files import open_text, reading, suffix
-from zsbench.importers.readers.names import match_ids, natural, without_shared_suffix
+from zsbench.importers.readers.names import match_ids, natural, quoted, without_shared_suffix
 from zsbench.importers.readers.table import TableFile
 
 log = logging.getLogger(__name__)
@@ -55,6 +55,15 @@ class FeatureSource:
     steps_axis: StepsAxis | None = None
     dim: int | None = None
     """With `steps_axis`, what to expect where the arrays' shapes do not tell their axes apart."""
+    texts: list[str] | None = None
+    """Where the instances are texts, which have no features until they are encoded."""
+
+    @classmethod
+    def of_texts(cls, path: Path, texts: Mapping[str, str]) -> "FeatureSource":
+        def unencoded(row: int) -> AbstractContextManager[StoredArray]:
+            raise InputError(f"{path} holds texts, and no features")
+
+        return cls(path, len(texts), list(texts), unencoded, texts=list(texts.values()))
 
     @classmethod
     def of_matrix(
@@ -125,6 +134,24 @@ def open_source(
         raise InputError(f"cannot read features from {path}: give a folder, or one of {kinds}")
 
 
+def text_source(path: Path, column: str) -> FeatureSource:
+    """The texts in a table's column. An id may repeat with its text, once for each label."""
+    if suffix(path) not in TEXT_SUFFIXES or path.is_dir():
+        raise InputError(f"texts are read from a CSV table with an `id` column, not from {path}")
+    table = TableFile(path, "id")
+    key, column = table.require("id"), table.require(column.casefold())
+    cells = table.read([column], filled=[key]).texts
+    texts: dict[str, str] = {}
+    for name, text in zip(cells[key], cells[column], strict=True):
+        if texts.setdefault(name, text) != text:
+            raise InputError(f"{path} has two different texts for id {name!r}")
+    if empty := [name for name, text in texts.items() if not text]:
+        if len(empty) == len(texts):
+            raise InputError(f"{path} has no text under {column!r}")
+        log.warning("%s: %d texts are empty: %s", path, len(empty), quoted(empty))
+    return FeatureSource.of_texts(path, texts)
+
+
 def _named(source: FeatureSource, ids: list[str] | None) -> FeatureSource:
     if ids is not None:
         if len(ids) != source.count:
@@ -146,6 +173,12 @@ def _table(path: Path) -> FeatureSource:
         return FeatureSource.of_matrix(path, matrix, None)
     key = table.require("id")
     reserved = [table.find(name) for name in (*PART_COLUMNS, "group", "label", "labels")]
+    others = [column for column in table.columns if column not in (key, *reserved)]
+    if others and all(map(table.holds_text, others)):
+        raise InputError(
+            f"{path} has no column of numbers among {some(table.columns, 8)}. If the instances are "
+            "texts, name their column with --text-column"
+        )
     columns = table.numeric_columns(key, *reserved)
     rows = table.read(numbers=columns, dtype=np.float32, filled=[key])
     return FeatureSource.of_matrix(path, rows.numbers, rows.texts[key], columns=columns)
@@ -219,6 +252,8 @@ def _matrix(
 def _folder(path: Path, folder: Path, key: str | None, wanted: Sequence[str]) -> FeatureSource:
     kinds = containers.SUFFIXES + TEXT_SUFFIXES
     found = [file for file in files_under(folder) if suffix(file) in kinds or is_media(file)]
+    if any(map(is_media, found)):
+        found = _features_among(found)
     by_parent: dict[Path, list[Path]] = {}
     for file in found:
         by_parent.setdefault(file.parent, []).append(file)

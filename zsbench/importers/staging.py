@@ -1,14 +1,17 @@
 """Sequences become segments, one at a time, and wait in a temporary file."""
 
 import math
-from collections.abc import Sequence
-from typing import IO
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from zsbench._utils.errors import InputError
 from zsbench.core.arrays import Array, StoredArray
-from zsbench.core.dataset import StepsAxis
+from zsbench.core.recipe import StepsAxis
 
 _BLOCK_VALUES = 1 << 22
 
@@ -80,3 +83,17 @@ class StagedFeatures:
             content = self._file.read(self._offsets[row + 1] - self._offsets[row])
             x[place, : self.lengths[row]] = np.frombuffer(content, self.dtype).reshape(-1, self.dim)
         return x
+
+
+class Staging(NamedTuple):
+    """One backbone's features and their regions, and the folder in which they wait."""
+
+    features: StagedFeatures
+    regions: StagedFeatures
+    folder: Path
+
+
+@contextmanager
+def staging_in(folder: Path) -> Iterator[Staging]:
+    with tempfile.TemporaryFile(dir=folder) as one, tempfile.TemporaryFile(dir=folder) as other:
+        yield Staging(StagedFeatures(one), StagedFeatures(other), folder)

@@ -1,16 +1,22 @@
-"""Label vectors from word vectors, a table of attributes or a sentence encoder."""
+"""Label vectors from word vectors, a table of attributes or an encoder of text."""
 
 import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from zsbench._utils.errors import InputError, require_extra
+from zsbench._utils.errors import InputError, some
+from zsbench._utils.grouping import grouped
 from zsbench.core.arrays import Array
-from zsbench.encoders.kinds import DEFAULT_ENCODER, lasting_name
+from zsbench.core.recipe import Wording
+from zsbench.encoders.catalogue import load_text_encoder
+from zsbench.encoders.kinds import DEFAULT_ENCODER, SYNTHETIC_SPACE, lasting_name
+from zsbench.encoders.prompts import filled, label_vector, warn_of_cuts
 from zsbench.importers.aliases import Aliases
+from zsbench.importers.progress import track
 from zsbench.importers.readers.containers import SUFFIXES, open_arrays
 from zsbench.importers.readers.files import suffix
 from zsbench.importers.readers.names import check_unique, match_labels, natural, quoted
@@ -25,44 +31,83 @@ _FILE_SUFFIXES = (".txt", ".vec", ".bin", ".csv", ".tsv", ".zip", *SUFFIXES)
 _WORD = re.compile(r"[^\W_]+(?:['-][^\W_]+)*")
 
 
-def named_sources(specs: Sequence[str]) -> dict[str, str]:
-    """Each `[NAME=]SOURCE` by the name that its embedding will have. The first is the default."""
+class Embedding(NamedTuple):
+    vectors: dict[str, Array]
+    """Of the labels that have one."""
+    space: str | None
+    wording: Wording
+
+
+def named_sources(specs: Sequence[str], what: str = "embeddings") -> dict[str, str]:
+    """Each `[NAME=]SOURCE` by the name that it will have in the dataset."""
     sources: dict[str, str] = {}
-    for spec in specs or [DEFAULT_ENCODER]:
+    for spec in specs:
         given = None if Path(spec).exists() else re.fullmatch(r"([\w.-]+)=(.+)", spec)
         source = given[2] if given else spec
         name = given[1] if given else Path(source).name.lower().partition(".")[0] or "words"
         name = "minilm" if source == DEFAULT_ENCODER and not given else name
         if name in sources:
-            raise InputError(f"two embeddings are named {name!r}: write them as NAME=SOURCE")
+            raise InputError(f"two {what} are named {name!r}: write them as NAME=SOURCE")
         sources[name] = lasting_name(source)
     return sources
 
 
-def label_vectors(
-    source: str, labels: Sequence[str], aliases: Aliases, in_order: bool = False
-) -> dict[str, Array]:
-    """The vectors of the labels that have one. `in_order` allows a matrix that has no names."""
-    path = Path(source)
-    vectors: Sequence[Array | None]
-    if not path.is_file():
-        if not path.is_dir() and not _may_be_on_the_hub(source):
-            raise InputError(f"there is no file or folder of label vectors at {source}")
-        require_extra("extract", "a sentence encoder", "transformers")
-        from zsbench.encoders.sentences import encode
+def is_encoder(source: str) -> bool:
+    return not Path(source).is_file()
 
-        vectors = encode(source, [aliases.phrase(label) for label in labels])
+
+def check_prompts_apply(prompts: Sequence[str] | None, sources: Iterable[str]) -> None:
+    if prompts and not any(map(is_encoder, sources)):
+        raise InputError("--prompt needs an encoder of text, and --embeddings names only files")
+
+
+def embed_labels(
+    source: str,
+    labels: Sequence[str],
+    aliases: Aliases,
+    prompts: Sequence[str] | None = None,
+    in_order: bool = False,
+) -> Embedding:
+    """Only an encoder takes `prompts`. `in_order` allows a matrix that has no names."""
+    path, described = Path(source), Aliases(aliases.embedded())
+    wording = Wording(aliases=described.phrases)
+    vectors: Sequence[Array | None]
+    if is_encoder(source):
+        vectors, wording.prompts = _from_encoder(source, labels, described, prompts)
     elif suffix(path) in SUFFIXES:
         vectors = list(_bare_matrix(path, len(labels), in_order))
     elif holds_words(path):
-        vectors = _from_words(path, labels, aliases)
+        vectors = _from_words(path, labels, described)
     else:
         vectors = _from_table(path, labels, aliases)
-    return {
+    found = {
         label: vector.astype(np.float32)
         for label, vector in zip(labels, vectors, strict=True)
         if vector is not None and vector.any()
     }
+    return Embedding(found, source if is_encoder(source) else None, wording)
+
+
+def warn_of_twins(vectors: dict[str, Array], source: str) -> None:
+    """Twins are one label that is spelt in two ways, or two that no method can tell apart."""
+    twins = [same for same in grouped(vectors, lambda n: vectors[n].tobytes()) if len(same) > 1]
+    if twins:
+        listed = some(" = ".join(map(repr, same)) for same in twins)
+        log.warning("%s gives these labels the same vector: %s", source, listed)
+
+
+def _from_encoder(
+    source: str, labels: Sequence[str], aliases: Aliases, prompts: Sequence[str] | None
+) -> tuple[list[Array | None], list[str]]:
+    """The labels' vectors, and the prompts that were used."""
+    if not (Path(source).is_dir() or _may_be_on_the_hub(source) or source == SYNTHETIC_SPACE):
+        raise InputError(f"there is no file or folder of label vectors at {source}")
+    encoder = load_text_encoder(source)
+    prompts = list(prompts or encoder.default_prompts)
+    phrases = [aliases.phrase(label) for label in labels]
+    longest = [max(encoder.count_tokens(filled(prompts, phrase))) for phrase in phrases]
+    warn_of_cuts(encoder, longest, "labels")
+    return [label_vector(encoder, p, prompts) for p in track(phrases, "Embedding labels")], prompts
 
 
 def _may_be_on_the_hub(source: str) -> bool:

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from zsbench._utils.errors import InputError, Unsupported, plugin_code
-from zsbench.core.dataset import Dataset, Recipe
+from zsbench.core.dataset import Dataset
 from zsbench.core.method import Method, fit_method
+from zsbench.core.recipe import Recipe
 from zsbench.core.split import Draw, Split, draw_split, method_seed
 from zsbench.core.task import OnLog, make_task
-from zsbench.models.model import Model, Training
+from zsbench.models.model import Model, Training, ViewRecord
 from zsbench.registry.choices import choose, load_source
 from zsbench.splits.protocols import Supervised
 from zsbench.training.runtime import runtime
@@ -23,6 +24,7 @@ def fit(
     *,
     protocol: Any = None,
     embedding: str | None = None,
+    view: str | None = None,
     seed: int = 0,
     trial: int = 0,
     all_rows: bool = False,
@@ -38,7 +40,9 @@ def fit(
     chosen = choose("method", method)
     data = load_source(choose("dataset", dataset))
     embedding = data.embedding_name(embedding)
-    draw = Draw(seed, trial)
+    view, reads = data.view_name(view), chosen.plugin.reads_views
+    data.inputs_digest(view, reads, embedding)  # It finds any NaN in the views.
+    data, draw = data.through(view, reads), Draw(seed, trial)
     if protocol is None:
         split = _whole(data, draw, all_rows)
     else:
@@ -51,14 +55,22 @@ def fit(
         except Unsupported as reason:
             hint = "" if protocol else ". Every label is seen here; -p ifs holds some out"
             raise InputError(f"{chosen.spec} cannot train on this: {reason}{hint}") from None
+    vectors = data.label_vectors(embedding)
     training = Training(
         dataset=data.name,
         fingerprint=data.fingerprint(),
-        embedding=embedding,
+        embedding=vectors.name,
+        label_space=data.embedding_spaces.get(vectors.name),
         seed=task.seed,
         steps=data.instances.steps,
         dim=data.instances.dim,
         recipe=data.recipe or Recipe(),
+        view=view,
+        space=data.instances.space,
+        axis=data.instances.axis,
+        grid=data.instances.grid,
+        views={name: ViewRecord.of(other) for name, other in data.instances.views.items()},
+        label_mean=None if vectors.mean is None else vectors.mean.tolist(),
     )
     return Model(trained, task.labels, training)
 

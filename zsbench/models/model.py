@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, PositiveInt
 
@@ -13,11 +13,12 @@ from zsbench import __version__
 from zsbench._utils.errors import InputError, PluginError, Unsupported, plugin_code
 from zsbench._utils.formats import open_archive, pack, unpack, write_archive
 from zsbench.core.arrays import Array
-from zsbench.core.dataset import Recipe
-from zsbench.core.instances import Instances
+from zsbench.core.instances import Axis, Instances
 from zsbench.core.method import Method, score_matrices
 from zsbench.core.parameters import defaults
+from zsbench.core.recipe import Recipe
 from zsbench.core.task import Labels
+from zsbench.core.views import through_view
 from zsbench.registry import discovery
 from zsbench.registry.parameters import build, read_parameter
 from zsbench.registry.specs import format_value, join_spec
@@ -25,7 +26,17 @@ from zsbench.registry.specs import format_value, join_spec
 FORMAT, VERSION = "zsbench-model", 1
 
 
-class Training(BaseModel):
+class ViewRecord(BaseModel):
+    space: str | None = None
+    axis: Axis = "time"
+    grid: tuple[int, int] | None = None
+
+    @classmethod
+    def of(cls, view: Instances) -> Self:
+        return cls(space=view.space, axis=view.axis, grid=view.grid)
+
+
+class Training(ViewRecord):
     """What a method was trained on, which new inputs must match."""
 
     dataset: str
@@ -35,6 +46,20 @@ class Training(BaseModel):
     steps: PositiveInt
     dim: PositiveInt
     recipe: Recipe
+    view: str | None = None
+    """The view that stood in place of the features."""
+    views: dict[str, ViewRecord] = {}
+    """The further views that the method was given."""
+    label_space: str | None = None
+    label_mean: list[float] | None = None
+    """What centring took from each label vector."""
+
+    def regions(self) -> tuple[str, ViewRecord] | None:
+        """The view that was `Instances.regions`, under its name."""
+        own = [
+            (n, v) for n, v in self.views.items() if v.axis == "regions" and v.space == self.space
+        ]
+        return min(own, key=lambda pair: (pair[0] != "regions", pair[0]), default=None)
 
 
 class _Header(BaseModel):
@@ -56,11 +81,7 @@ class Model:
 
     def score(self, instances: Instances, labels: Labels | None = None) -> Array:
         """(instances, labels) scores, by default for the labels of the training dataset."""
-        if instances.dim != self.training.dim:
-            raise InputError(
-                f"the features have {instances.dim:,} values, but the model was trained on "
-                f"{self.training.dim:,}"
-            )
+        instances = self._as_in_training(instances)
         name = discovery.name_of("method", type(self.method))
         with plugin_code(f"{name} failed to score"):
             try:
@@ -68,6 +89,35 @@ class Model:
                 return next(score_matrices(self.method, instances, labels or self.labels, seed))
             except Unsupported as reason:
                 raise InputError(f"{name} cannot score this: {reason}") from None
+
+    def _as_in_training(self, instances: Instances) -> Instances:
+        """Features that state no space are taken to be of the kind that the model knows."""
+        trained, reads = self.training, self.method.reads_views
+        view = trained.view if trained.view in instances.views else None
+        given = through_view(instances, view, "any")
+        if given.dim != trained.dim:
+            raise InputError(
+                f"the features have {given.dim:,} values, but the model was trained on "
+                f"{trained.dim:,}"
+            )
+        if given.space and trained.space and given.space != trained.space:
+            raise InputError(
+                f"the features are from {given.space}, and the model's from {trained.space}"
+            )
+        if trained.axis == "regions":
+            if given.steps != trained.steps:
+                raise InputError(
+                    f"the model was trained on {trained.steps} regions of each instance, and these "
+                    f"features have {given.steps}"
+                )
+            given.axis, given.grid = trained.axis, trained.grid
+        given.space = given.space or trained.space
+        if reads == "regions" and trained.regions() and given.regions is None:
+            raise InputError(
+                "the model reads regions, which these features lack: give pictures, or a dataset "
+                "file with regions"
+            )
+        return through_view(given, None, reads)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write arrays and JSON alone. An existing file is replaced once the new one is whole."""

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from zsbench._utils.errors import InputError
 from zsbench._utils.files import check_output, write_text
 from zsbench.core.arrays import Array
 from zsbench.core.task import Labels
 from zsbench.importers.aliases import Aliases
-from zsbench.importers.features import FeatureOptions
+from zsbench.importers.extraction import FeatureOptions
 from zsbench.importers.readers.table import read_names
-from zsbench.models.inputs import candidate_labels, read_instances
-from zsbench.models.model import load_model
+from zsbench.models.inputs import Inputs, read_instances
+from zsbench.models.labels import candidate_labels
+from zsbench.models.model import Model, load_model
 from zsbench.reports.formats import csv_text
 from zsbench.reports.tables import Table, cells
 
@@ -27,6 +27,7 @@ class Predictions:
     labels: Labels
     scores: Array
     k: int
+    trained: bool
 
     def records(self) -> list[dict[str, Any]]:
         """Tied labels go by name, so that their order in a file changes nothing."""
@@ -48,10 +49,10 @@ class Predictions:
         records, lines = self.records(), []
         for record in records:
             name = record["id"] if record["rank"] == 1 else ""
-            mark = "" if record["seen"] else " *"
+            mark = " *" if self.trained and not record["seen"] else ""
             lines.append(cells(name, record["label"] + mark, f"{record['score']:.4g}"))
         notes = ["Scores rank labels, and are not probabilities."]
-        if not all(record["seen"] for record in records):
+        if self.trained and not all(record["seen"] for record in records):
             notes.append("* Not seen in training.")
         return [Table(self.title, ["Id", "Label", "Score"], [lines], 2, notes)]
 
@@ -62,22 +63,39 @@ class Predictions:
 
 def predict_files(model_file: Path, paths: Sequence[Path], given: Mapping[str, Any]) -> Predictions:
     """`given` holds the options of `zsbench predict`."""
-    if not paths:
-        raise InputError("give features, pictures or videos to predict labels for")
-    if given["scores"]:
-        check_output(given["scores"], model_file, *paths)
-    model = load_model(model_file)
-    names = [*given["label"], *(read_names(given["labels"], "label") if given["labels"] else [])]
-    aliases = Aliases.read(given["aliases"], given["alias"])
-    labels, columns = candidate_labels(model, names, given["embeddings"], aliases)
+    row_ids = read_names(given["ids"], "id") if given["ids"] else None
+    inputs = Inputs(paths, given["text"], row_ids, given["one_each"])
+    check_scores_file(given, model_file, *paths)
+    model, names = load_model(model_file), label_names(given)
+    labels, columns = candidate_labels(model, names, given["embeddings"], Aliases.among(given))
     if given["with_known"] or not names:
         columns = list(range(len(labels)))
-    row_ids = read_names(given["ids"], "id") if given["ids"] else None
-    reading = FeatureOptions.among(given)
-    with read_instances(paths, model.training, reading, row_ids, given["one_each"]) as instances:
+    return predict(str(model_file), model, inputs, labels, columns, given)
+
+
+def label_names(given: Mapping[str, Any]) -> list[str]:
+    return [*given["label"], *(read_names(given["labels"], "label") if given["labels"] else [])]
+
+
+def check_scores_file(given: Mapping[str, Any], *inputs: Path) -> None:
+    if given["scores"]:
+        tables = (given[name] for name in ("labels", "aliases", "label_descriptions"))
+        check_output(given["scores"], *inputs, *filter(None, tables))
+
+
+def predict(
+    title: str,
+    model: Model,
+    inputs: Inputs,
+    labels: Labels,
+    columns: list[int],
+    given: Mapping[str, Any],
+) -> Predictions:
+    """All of `labels` are scored, and those at `columns` are kept."""
+    with read_instances(inputs, model.training, FeatureOptions.among(given)) as instances:
         scores = model.score(instances, labels)[:, columns]
-    chosen = labels.take(np.array(columns))
-    predictions = Predictions(str(model_file), instances.ids.tolist(), chosen, scores, given["top"])
+    chosen, trained = labels.take(np.array(columns)), bool(model.labels.seen.any())
+    predictions = Predictions(title, instances.ids.tolist(), chosen, scores, given["top"], trained)
     if given["scores"]:
         predictions.write_scores(given["scores"])
     return predictions

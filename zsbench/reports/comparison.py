@@ -11,8 +11,9 @@ from scipy.stats import rankdata
 from zsbench._utils.errors import InputError, unknown
 from zsbench.reports.rows import RowKey, all_rows
 from zsbench.reports.statistics import PairedTest, holm, split_overlap
+from zsbench.reports.tables import marked_if_open
 from zsbench.store.manifest import StudyRecord
-from zsbench.store.outcomes import MeasureRecord, Outcome, Setting, by_benchmark, by_method
+from zsbench.store.outcomes import MeasureRecord, Outcome, Setting, by_benchmark, by_kind, by_method
 
 TrialPair = tuple[list[Outcome], list[Outcome]]
 
@@ -39,6 +40,7 @@ class MeanRanks:
     measure: MeasureRecord
     benchmarks: int
     ranks: dict[str, float]
+    open_vocabulary: bool
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Comparison:
     study: StudyRecord
     names: dict[str, str]
     """The display name of each method."""
+    open_vocabulary: set[str]
     measures: list[MeasureRecord]
     alpha: float
     differences: list[Difference]
@@ -67,9 +70,13 @@ def compare(
         differences += _test_together(_pairs(rivals, reference), measures, alpha)
     if not differences:
         raise InputError("nothing to compare: it takes two methods with scores on the same splits")
-    names = {outcome.method: outcome.name for outcome in outcomes}
-    ranks = [_mean_ranks(outcomes, measure, study) for measure in measures]
-    return Comparison(study, names, measures, alpha, differences, [r for r in ranks if r.ranks])
+    marked = {outcome.method for outcome in outcomes if outcome.open_vocabulary}
+    names = {o.method: marked_if_open(o.name, o.method in marked) for o in outcomes}
+    ranks = [
+        _mean_ranks(kind, measure, study) for kind in by_kind(outcomes) for measure in measures
+    ]
+    ranks = [found for found in ranks if found.ranks]
+    return Comparison(study, names, marked, measures, alpha, differences, ranks)
 
 
 def headline_measures(
@@ -166,6 +173,7 @@ def paired_test(
 
 def _mean_ranks(outcomes: list[Outcome], measure: MeasureRecord, study: StudyRecord) -> MeanRanks:
     sign = -1 if measure.higher_is_better else 1
+    is_open = any(outcome.open_vocabulary for outcome in outcomes)
     scored = []
     for rivals in by_benchmark(outcomes):
         rows = all_rows(rivals, [measure], study)
@@ -174,6 +182,7 @@ def _mean_ranks(outcomes: list[Outcome], measure: MeasureRecord, study: StudyRec
             scored.append(means)
     everywhere = [m for m in (scored[0] if scored else ()) if all(m in means for means in scored)]
     if not everywhere:
-        return MeanRanks(measure, 0, {})
+        return MeanRanks(measure, 0, {}, is_open)
     ranks = np.mean([rankdata([means[m] for m in everywhere]) for means in scored], axis=0)
-    return MeanRanks(measure, len(scored), dict(zip(everywhere, ranks.tolist(), strict=True)))
+    by_name = dict(zip(everywhere, ranks.tolist(), strict=True))
+    return MeanRanks(measure, len(scored), by_name, is_open)

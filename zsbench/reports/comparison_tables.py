@@ -3,33 +3,39 @@
 from typing import Any
 
 from zsbench._utils.grouping import grouped
-from zsbench.reports.comparison import Comparison, Difference
+from zsbench.reports.comparison import Comparison, Difference, MeanRanks
 from zsbench.reports.result_tables import benchmark_title
 from zsbench.reports.statistics import MOST_TRIALS, POWER
-from zsbench.reports.tables import UNDEFINED, Cell, Table, cells
-from zsbench.store.outcomes import Benchmark
+from zsbench.reports.tables import OPEN_VOCABULARY_NOTE, UNDEFINED, Cell, Table, cells
+from zsbench.store.outcomes import Benchmark, released_order
 
 
 def comparison_tables(comparison: Comparison) -> list[Table]:
     families = grouped(comparison.differences, Benchmark.of)
-    return [*(_differences(comparison, family) for family in families), *_ranks(comparison)]
+    kinds = grouped(comparison.mean_ranks, lambda ranks: ranks.open_vocabulary)
+    differences = [_differences(comparison, family) for family in families]
+    return differences + [_ranks(comparison, columns) for columns in kinds]
 
 
 def comparison_records(comparison: Comparison) -> list[dict[str, Any]]:
-    """A record for each difference, with both methods' mean ranks over all benchmarks."""
-    ranks = {(r.measure.scenario, r.measure.metric): r.ranks for r in comparison.mean_ranks}
-    return [
-        {
-            **dict.fromkeys(
-                ["dataset", "embedding", "protocol", "scenario", "metric"]
-            ),  # Go first.
-            **dict(d),
+    """A record for each difference, with both methods' mean ranks among their own kind."""
+    ranks = {
+        (column.measure.scenario, column.measure.metric, method): rank
+        for column in comparison.mean_ranks
+        for method, rank in column.ranks.items()
+    }
+    first = dict.fromkeys(["dataset", "embedding", "protocol", "scenario", "metric"])
+    records = []
+    for d in comparison.differences:
+        added = {
             "synthetic": comparison.study.datasets[d.dataset].synthetic,
-            "method_mean_rank": ranks.get((d.scenario, d.metric), {}).get(d.method),
-            "against_mean_rank": ranks.get((d.scenario, d.metric), {}).get(d.against),
+            "method_mean_rank": ranks.get((d.scenario, d.metric, d.method)),
+            "against_mean_rank": ranks.get((d.scenario, d.metric, d.against)),
+            "open_vocabulary": d.method in comparison.open_vocabulary,
         }
-        for d in comparison.differences
-    ]
+        against_is_open = {"against_open_vocabulary": d.against in comparison.open_vocabulary}
+        records.append(released_order(first | dict(d) | added) | against_is_open)
+    return records
 
 
 def _differences(comparison: Comparison, family: list[Difference]) -> Table:
@@ -83,13 +89,15 @@ def _notes(comparison: Comparison, family: list[Difference]) -> list[str]:
             f"Cannot tell: trials share their data, so a difference that is this small beside its "
             f"spread would stay in doubt after {MOST_TRIALS:,} of them."
         )
+    if any({d.method, d.against} & comparison.open_vocabulary for d in family):
+        notes.append(OPEN_VOCABULARY_NOTE)
     return notes
 
 
-def _ranks(comparison: Comparison) -> list[Table]:
-    columns, names = comparison.mean_ranks, comparison.names
-    if not columns:
-        return []
+def _ranks(comparison: Comparison, columns: list[MeanRanks]) -> Table:
+    """The mean ranks of one kind of method."""
+    is_open, marked = columns[0].open_vocabulary, comparison.open_vocabulary
+    names = {m: name for m, name in comparison.names.items() if (m in marked) == is_open}
     ranked = [method for method in names if any(method in column.ranks for column in columns)]
     lines = []
     for method in sorted(ranked, key=lambda m: columns[0].ranks.get(m, len(names) + 1)):
@@ -105,4 +113,5 @@ def _ranks(comparison: Comparison) -> list[Table]:
     if unranked := [name for method, name in names.items() if method not in ranked]:
         notes.append(f"Left out, having no score in some of them: {', '.join(unranked)}.")
     headings = [f"{column.measure.scenario} {column.measure.heading}" for column in columns]
-    return [Table("Mean ranks", ["Method", *headings], [lines], notes=notes)]
+    title = "Mean ranks of open-vocabulary methods" if is_open else "Mean ranks"
+    return Table(title, ["Method", *headings], [lines], notes=notes)

@@ -5,6 +5,7 @@ import numpy as np
 from zsbench._utils.errors import some
 from zsbench.core.arrays import IGNORED, PRESENT
 from zsbench.core.dataset import Dataset
+from zsbench.core.instances import Instances
 from zsbench.reports.tables import UNDEFINED, Table, cells, marked_if_synthetic, span
 from zsbench.store.outcomes import SplitSummary
 from zsbench.store.usage import Usage, megabytes
@@ -18,15 +19,16 @@ def dataset_table(name: str, dataset: Dataset) -> Table:
 def _facts(dataset: Dataset) -> dict[str, str]:
     instances = dataset.instances
     present = dataset.targets == PRESENT
-    steps = f"{span(instances.lengths.tolist())} steps of " if instances.steps > 1 else ""
     embeddings = (
         f"{name} ({matrix.shape[1]}{', default' if name == dataset.default_embedding else ''})"
+        + _from(dataset.embedding_spaces.get(name))
         for name, matrix in dataset.embeddings.items()
     )
     return {
         "description": dataset.description,
         "instances": f"{len(dataset):,}, of which {np.sum(~present.any(axis=1)):,} have no label",
-        "features": f"{steps}{instances.dim:,} {instances.dtype.name} values",
+        "features": _features(instances),
+        **{f"view {name}": _features(view) for name, view in instances.views.items()},
         "labels": f"{len(dataset.labels):,}: {some(dataset.labels, 3)}",
         "positives": f"{present.sum() / len(dataset):.2f} on an instance on average, "
         f"{span(present.sum(axis=0).tolist())} for a label",
@@ -37,6 +39,19 @@ def _facts(dataset: Dataset) -> dict[str, str]:
         "similarities": ", ".join(dataset.similarities),
         "fingerprint": dataset.fingerprint()[:16],
     }
+
+
+def _features(instances: Instances) -> str:
+    values = f"{instances.dim:,} {instances.dtype.name} values{_from(instances.space)}"
+    if instances.axis == "regions":
+        return f"{' x '.join(map(str, instances.grid or [instances.steps]))} regions of {values}"
+    return (
+        f"{span(instances.lengths.tolist())} steps of {values}" if instances.steps > 1 else values
+    )
+
+
+def _from(space: str | None) -> str:
+    return f" from {space}" if space else ""
 
 
 def splits_table(title: str, splits: list[SplitSummary]) -> Table:

@@ -1,52 +1,97 @@
 """Tables of mean ± SEM, with the notes that explain them."""
 
+from collections.abc import Sequence
+
 from zsbench._utils.grouping import grouped
+from zsbench.core.views import FEATURES
 from zsbench.registry.specs import format_value
 from zsbench.reports.rows import Row, summarise
-from zsbench.reports.tables import UNDEFINED, Cell, Table, cells, marked_if_synthetic, percent, span
+from zsbench.reports.tables import (
+    OPEN_VOCABULARY_NOTE,
+    UNDEFINED,
+    Cell,
+    Table,
+    cells,
+    marked_if_synthetic,
+    percent,
+    span,
+)
 from zsbench.store.manifest import StudyRecord
-from zsbench.store.outcomes import Benchmark, MeasureRecord, Outcome, by_benchmark, by_method
+from zsbench.store.outcomes import (
+    Benchmark,
+    MeasureRecord,
+    Outcome,
+    by_benchmark,
+    by_kind,
+    by_method,
+    by_protocol,
+)
 
 
 def result_tables(
     outcomes: list[Outcome], measures: list[MeasureRecord], study: StudyRecord
 ) -> list[Table]:
-    """A table for each benchmark, with a block for each scenario and a line for each method."""
+    """A table for each dataset and protocol, with views and embeddings side by side."""
     scenarios = grouped(measures, lambda measure: measure.scenario)
     with_same_headings = grouped(scenarios, lambda own: tuple(m.heading for m in own))
     tables = []
-    for rivals in by_benchmark(outcomes) if measures else []:
-        tables += [_table(rivals, alike, study) for alike in with_same_headings]
-        if any(outcome.tuned for outcome in rivals):
-            tables.append(_chosen_parameters(rivals, study))
+    for on_same_splits in by_protocol(outcomes) if measures else []:
+        tables += [_table(on_same_splits, alike, study) for alike in with_same_headings]
+        for rivals in by_benchmark(on_same_splits):
+            if any(outcome.tuned for outcome in rivals):
+                tables.append(_chosen_parameters(rivals, study))
     return tables
 
 
 def _table(
     outcomes: list[Outcome], scenarios: list[list[MeasureRecord]], study: StudyRecord
 ) -> Table:
-    methods = by_method(outcomes)
-    blocks, rows, notes = [], [], []
+    """A block for each scenario and kind of method, and a column for each metric and benchmark."""
+    benchmarks = [rivals[0] for rivals in by_benchmark(outcomes)]
+    variants = _variant_names(benchmarks)
+    blocks: list[list[list[Cell]]] = []
+    rows, notes = [], []
     for measures in scenarios:
-        columns = [[summarise(trials, m, study) for trials in methods] for m in measures]
-        block_rows = [row for column in columns for row in column]
-        rows += block_rows
-        any_done = any(row.status == "done" for row in block_rows)
-        if any_done and all(row.mean is None for row in block_rows):
+        kinds = [_columns(kind, measures, study) for kind in by_kind(outcomes)]
+        own = [row for columns in kinds for _, column in columns for row in column]
+        rows += own
+        done = [row for row in own if row.status == "done"]
+        if done and all(row.mean is None for row in own):
             notes.append(f"Nothing to score under {measures[0].scenario}: it has no positive.")
         else:
-            blocks.append(_block(measures, columns))
-            done = ([row for row in column if row.status == "done"] for column in columns)
-            notes += left_out_note(measures, [[n for r in c for n in r.left_out] for c in done])
+            blocks += map(_block, kinds)
+            counts = [
+                [n for r in done if r.metric == m.metric for n in r.left_out] for m in measures
+            ]
+            notes += left_out_note(measures, counts)
     gaps = (f"{row.name} {row.status}: {row.reason}" for row in rows if row.status != "done")
     notes += dict.fromkeys(gaps)
+    trials = by_method(by_benchmark(outcomes)[0])[0]
+    headings = (f"{m.heading} {variant}".strip() for m in scenarios[0] for variant in variants)
     return Table(
-        title=benchmark_title(outcomes[0], study),
-        headings=["Scenario", "Method", *(measure.heading for measure in scenarios[0])],
+        title=shared_title(benchmarks, study),
+        headings=["Scenario", "Method", *headings],
         blocks=blocks,
         stubs=2,
-        notes=[_legend(len(methods[0]), rows, study), *_split_notes(methods[0]), *notes],
+        notes=[_legend(len(trials), rows, study), *_split_notes(trials), *notes],
     )
+
+
+def _columns(
+    outcomes: list[Outcome], measures: list[MeasureRecord], study: StudyRecord
+) -> list[tuple[MeasureRecord, list[Row]]]:
+    return [
+        (measure, [summarise(trials, measure, study) for trials in by_method(rivals)])
+        for measure in measures
+        for rivals in by_benchmark(outcomes)
+    ]
+
+
+def _variant_names(benchmarks: Sequence[Benchmark]) -> list[str]:
+    """What tells apart the benchmarks that share a table."""
+    views, embeddings = [b.view or FEATURES for b in benchmarks], [b.embedding for b in benchmarks]
+    varying = [names for names in (views, embeddings) if len(set(names)) > 1]
+    return [", ".join(parts) for parts in zip(*varying, strict=True)] or [""]
 
 
 def _chosen_parameters(outcomes: list[Outcome], study: StudyRecord) -> Table:
@@ -69,23 +114,35 @@ def _chosen_parameters(outcomes: list[Outcome], study: StudyRecord) -> Table:
 
 
 def benchmark_title(benchmark: Benchmark, study: StudyRecord) -> str:
-    dataset = study.datasets[benchmark.dataset]
-    parts = [marked_if_synthetic(benchmark.dataset, dataset.synthetic), benchmark.protocol]
-    if len(dataset.embeddings) > 1:
-        parts.append(f"{benchmark.embedding} label vectors")
+    return shared_title([benchmark], study)
+
+
+def shared_title(benchmarks: Sequence[Benchmark], study: StudyRecord) -> str:
+    """What some benchmarks on one dataset and protocol have in common."""
+    first = benchmarks[0]
+    dataset = study.datasets[first.dataset]
+    parts = [marked_if_synthetic(first.dataset, dataset.synthetic), first.protocol]
+    if first.view and all(other.view == first.view for other in benchmarks):
+        parts.append(f"view {first.view}")
+    only_choice = list(dataset.embeddings) == [first.embedding]
+    if not only_choice and all(other.embedding == first.embedding for other in benchmarks):
+        parts.append(f"{first.embedding} label vectors")
     if study.dev:
         parts.append("development splits")
     return ", ".join(parts)
 
 
-def _block(measures: list[MeasureRecord], columns: list[list[Row]]) -> list[list[Cell]]:
-    scores = [
-        _score_cells(column, measure) for column, measure in zip(columns, measures, strict=True)
-    ]
+def _block(columns: list[tuple[MeasureRecord, list[Row]]]) -> list[list[Cell]]:
+    scores = [_score_cells(column, measure) for measure, column in columns]
     lines = []
-    for index, row in enumerate(columns[0]):
-        name = row.name + (" †" if row.floor else "") + (" ‡" if row.transductive else "")
-        scenario = "" if index else row.scenario
+    for index, rows in enumerate(zip(*(column for _, column in columns), strict=True)):
+        marks = {
+            " †": any(row.floor for row in rows),
+            " ‡": any(row.transductive for row in rows),
+            " §": any(row.open_vocabulary for row in rows),
+        }
+        name = rows[0].name + "".join(mark for mark, applies in marks.items() if applies)
+        scenario = "" if index else rows[0].scenario
         lines.append(cells(scenario, name) + [column[index] for column in scores])
     return lines
 
@@ -119,6 +176,14 @@ def _legend(trials: int, rows: list[Row], study: StudyRecord) -> str:
         parts.append("† Floor: does not learn from the features.")
     if any(row.transductive for row in rows):
         parts.append("‡ Transductive.")
+    if any(row.open_vocabulary for row in rows):
+        parts.append(OPEN_VOCABULARY_NOTE)
+    strict = (row for row in rows if not (row.open_vocabulary or row.floor))
+    if any(study.datasets[row.dataset].joint_space(row) for row in strict):
+        parts.append(
+            "Methods without § learn their own map from features to labels, but here both come "
+            "from a joint model."
+        )
     if any(row.mean is not None and None in row.values for row in rows):
         parts.append("* Some trials have no value.")
     return " ".join(parts)

@@ -5,7 +5,15 @@ from statistics import fmean, stdev
 from typing import Any
 
 from zsbench.store.manifest import StudyRecord
-from zsbench.store.outcomes import MeasureRecord, Outcome, Setting, Status, by_benchmark, by_method
+from zsbench.store.outcomes import (
+    MeasureRecord,
+    Outcome,
+    Setting,
+    Status,
+    by_benchmark,
+    by_method,
+    released_order,
+)
 
 _FIRST_COLUMNS = "dataset protocol method scenario metric mean sem values left_out name"
 
@@ -33,6 +41,7 @@ class Row(RowKey):
     synthetic: bool
     floor: bool
     transductive: bool
+    open_vocabulary: bool
     status: Status
     reason: str | None
 
@@ -40,8 +49,7 @@ class Row(RowKey):
         return {column: getattr(self, column) for column in COLUMNS}
 
 
-# Programs read CSV columns by position, so their order stays as it was released.
-COLUMNS = list(dict.fromkeys([*_FIRST_COLUMNS.split(), *Row.model_fields]))
+COLUMNS = list(released_order(dict.fromkeys([*_FIRST_COLUMNS.split(), *Row.model_fields])))
 
 
 def all_rows(
@@ -55,6 +63,10 @@ def all_rows(
     ]
 
 
+def mean_and_sem(values: list[float]) -> tuple[float, float | None]:
+    return fmean(values), stdev(values) / math.sqrt(len(values)) if len(values) > 1 else None
+
+
 def summarise(trials: list[Outcome], measure: MeasureRecord, study: StudyRecord) -> Row:
     found = [trial.value_of(measure) for trial in trials]
     defined = [value.value for value in found if value.value is not None]
@@ -63,12 +75,13 @@ def summarise(trials: list[Outcome], measure: MeasureRecord, study: StudyRecord)
     skips = [trial.reason for trial in trials if trial.status == "skipped"]
     tuned = [dict(trial.tuned) if trial.tuned else None for trial in trials]
     first = trials[0]
+    mean, sem = mean_and_sem(defined) if defined else (None, None)
     return Row(
         **dict(Setting.of(first)),
         scenario=measure.scenario,
         metric=measure.metric,
-        mean=fmean(defined) if defined else None,
-        sem=stdev(defined) / math.sqrt(len(defined)) if len(defined) > 1 else None,
+        mean=mean,
+        sem=sem,
         values=[value.value for value in found],
         left_out=[value.left_out for value in found],
         name=first.name,
@@ -79,6 +92,7 @@ def summarise(trials: list[Outcome], measure: MeasureRecord, study: StudyRecord)
         synthetic=study.datasets[first.dataset].synthetic,
         floor=any(trial.floor for trial in trials),
         transductive=any(trial.transductive for trial in trials),
+        open_vocabulary=any(trial.open_vocabulary for trial in trials),
         status="failed" if faults else "skipped" if skips else "done",
         reason=next(iter(faults + skips), None),
     )

@@ -4,6 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 UNDEFINED = "–"
+OPEN_VOCABULARY_NOTE = (
+    "§ Open vocabulary, and not strictly zero-shot: it uses a joint model, which met the unseen "
+    "names in pretraining. It is ranked only against its own kind."
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,10 @@ def span(counts: Iterable[int]) -> str:
     ordered = sorted(counts)
     low, high = ordered[0], ordered[-1]
     return f"{low:,}" if low == high else f"{low:,}–{high:,}"
+
+
+def marked_if_open(method: str, open_vocabulary: bool) -> str:
+    return f"{method} §" if open_vocabulary else method
 
 
 def marked_if_synthetic(dataset: str, synthetic: bool) -> str:

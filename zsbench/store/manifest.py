@@ -8,7 +8,8 @@ from pathlib import Path
 from zsbench._utils.errors import InputError, unknown
 from zsbench._utils.formats import read_json, write_json
 from zsbench.core.task import Precision
-from zsbench.store.outcomes import Frozen, MeasureRecord, Outcome
+from zsbench.core.views import FEATURES
+from zsbench.store.outcomes import Benchmark, Frozen, MeasureRecord, Outcome
 
 
 class TuningRecord(Frozen):
@@ -22,6 +23,16 @@ class DatasetRecord(Frozen):
     fingerprint: str
     embeddings: dict[str, str]
     synthetic: bool
+    feature_spaces: dict[str, str | None] = {}
+    """Of `features`, and of each view."""
+    embedding_spaces: dict[str, str] = {}
+    pictures: list[str] = []
+    centre_crop: bool = False
+    region_span: float | None = None
+
+    def joint_space(self, benchmark: Benchmark) -> str | None:
+        space = self.embedding_spaces.get(benchmark.embedding)
+        return space if space == self.feature_spaces.get(benchmark.view or FEATURES) else None
 
 
 class StudyRecord(Frozen):

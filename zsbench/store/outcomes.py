@@ -24,11 +24,19 @@ class Benchmark(Frozen):
     dataset: str
     embedding: str
     protocol: str
+    view: str | None = None
+    """None for the dataset's own features."""
 
     @classmethod
     def of(cls, record: "Benchmark") -> Self:
         """This class's fields alone, from a record that has more: `Setting.of(outcome)`."""
         return cls(**{name: getattr(record, name) for name in cls.model_fields})
+
+
+def released_order(record: Mapping[str, Any]) -> dict[str, Any]:
+    """Programs read CSV columns by position, so a field that came later goes last."""
+    later = ("view", "open_vocabulary")
+    return dict(sorted(record.items(), key=lambda field: field[0] in later))
 
 
 class Setting(Benchmark):
@@ -106,6 +114,7 @@ class Outcome(Setting):
     reused: bool = False
     floor: bool = False
     transductive: bool = False
+    open_vocabulary: bool = False
     tuned: Mapping[str, Any] | None = None
     seconds: float | None = None
     threads: int | None = None
@@ -118,6 +127,19 @@ class Outcome(Setting):
 
 def by_benchmark(outcomes: Iterable[Outcome]) -> list[list[Outcome]]:
     return grouped(outcomes, Benchmark.of)
+
+
+def by_protocol(outcomes: Iterable[Outcome]) -> list[list[Outcome]]:
+    """The outcomes that share their splits, whatever their views and embeddings."""
+    return grouped(outcomes, lambda outcome: (outcome.dataset, outcome.protocol))
+
+
+def by_kind(outcomes: Iterable[Outcome]) -> list[list[Outcome]]:
+    """Strictly zero-shot methods, then open-vocabulary ones. The two are never ranked as one."""
+    outcomes = list(outcomes)
+    marked = {outcome.method for outcome in outcomes if outcome.open_vocabulary}
+    strict_first = sorted(outcomes, key=lambda outcome: outcome.method in marked)
+    return grouped(strict_first, lambda outcome: outcome.method in marked)
 
 
 def by_method(outcomes: Iterable[Outcome]) -> list[list[Outcome]]:

@@ -41,6 +41,10 @@ class Details(NamedTuple):
     """A few test rows, which are the same for all methods on a split."""
     step_scores: Array
     """(samples, steps, labels) for those rows, or empty if the method gives none."""
+    best_regions: Array = np.empty(0, np.uint8)
+    """For each cell of the scores, the region that scored highest; or empty."""
+    grid: Array = np.empty(0, int)
+    """The rows and columns of those regions."""
 
 
 class RunInfo(Setting):
@@ -56,6 +60,7 @@ class RunInfo(Setting):
     repeats: int
     floor: bool
     transductive: bool
+    open_vocabulary: bool = False
     fit_seconds: float
     score_seconds: float = 0.0
     tune_seconds: float = 0.0
@@ -125,7 +130,7 @@ class Store:
                 arrays["scores"],
                 arrays["ids"],
                 Truth(arrays["targets"], tuple(arrays["labels"].tolist()), arrays["seen"]),
-                Details(*(arrays[name] for name in Details._fields)),
+                Details(**{name: arrays[name] for name in Details._fields if name in arrays}),
                 {name: arrays[name] for name in arrays if name.startswith("array")},
             )
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from zsbench._utils.errors import InputError
 from zsbench._utils.hashing import digest
 from zsbench.core.dataset import Dataset, DatasetSource
+from zsbench.core.recipe import Recipe
+from zsbench.core.views import FEATURES
 from zsbench.data.file import DatasetFile
 from zsbench.registry.choices import Choice, load_source
 from zsbench.store.manifest import DatasetRecord
@@ -31,7 +33,7 @@ class DatasetRef:
 
     @property
     def _content(self) -> str:
-        return digest(self.fingerprint, self.embeddings)
+        return digest(self.source.spec, self.fingerprint, self.embeddings)
 
     def load(self) -> Dataset:
         if self._content not in _latest:
@@ -41,12 +43,17 @@ class DatasetRef:
         return _latest[self._content]
 
     def record(self) -> DatasetRecord:
-        plugin = self.source.plugin
+        plugin, dataset = self.source.plugin, self.load()
+        entries = {FEATURES: dataset.instances, **dataset.instances.views}
+        recipe = dataset.recipe or Recipe()
         return DatasetRecord(
             source=str(plugin.path) if isinstance(plugin, DatasetFile) else self.source.spec,
             fingerprint=self.fingerprint,
             embeddings=self.embeddings,
-            synthetic=self.load().synthetic,
+            synthetic=dataset.synthetic,
+            feature_spaces={name: entry.space for name, entry in entries.items()},
+            embedding_spaces=dataset.embedding_spaces,
+            **recipe.model_dump(include={"pictures", "centre_crop", "region_span"}),
         )
 
 

@@ -63,6 +63,7 @@ class Study(BaseModel):
     scenarios: Requests = [Request("gzsl"), Request("known"), Request("unseen")]
     metrics: Requests = [Request(name) for name in ("l-map", "i-map", "precision", "recall", "f1")]
     embeddings: Annotated[list[str], BeforeValidator(_as_list)] = []
+    views: Annotated[list[str | None], BeforeValidator(_as_list)] = []
     trials: PositiveInt = 3
     seed: int = 0
     dev: bool = False

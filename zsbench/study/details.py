@@ -1,6 +1,8 @@
 """The few extra arrays that let a report show a run without its dataset or its method."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -16,6 +18,9 @@ log = logging.getLogger(__name__)
 
 SAMPLES = 4
 
+_MOST_CELLS_WITH_REGIONS = 10_000_000
+_SCORES_AT_ONCE = 1 << 24
+
 
 def gather_details(method: Method, test: Instances, labels: Labels, truth: Truth) -> Details:
     words = unit_length(labels.embeddings)
@@ -23,7 +28,24 @@ def gather_details(method: Method, test: Instances, labels: Labels, truth: Truth
     np.fill_diagonal(cosines, -1)
     rows = _sample_rows(truth)
     steps = _step_scores(method, test.take(rows), labels)
-    return Details(cosines[:, labels.seen].max(axis=1), rows, steps)
+    return Details(
+        cosines[:, labels.seen].max(axis=1), rows, steps, *_regions(method, test, labels)
+    )
+
+
+def _regions(method: Method, test: Instances, labels: Labels) -> tuple[Array, ...]:
+    """Each cell's best region and the grid, if the regions have one and the method scores them."""
+    regions = test.regions
+    if regions is None or not regions.grid or len(test) * len(labels) > _MOST_CELLS_WITH_REGIONS:
+        return ()
+    best = np.empty((len(test), len(labels)), np.min_scalar_type(regions.steps))
+    size = max(1, _SCORES_AT_ONCE // (regions.steps * len(labels)))
+    with _optional(method, "score_regions"):
+        for start in range(0, len(test), size):
+            rows = slice(start, start + size)
+            best[rows] = np.argmax(method.score_regions(test.take(rows), labels), axis=1)
+        return best, np.array(regions.grid)
+    return ()
 
 
 def _sample_rows(truth: Truth) -> Array:
@@ -34,14 +56,21 @@ def _sample_rows(truth: Truth) -> Array:
 
 
 def _step_scores(method: Method, samples: Instances, labels: Labels) -> Array:
-    try:
+    with _optional(method, "score_steps"):
         if samples.steps > 1:
             scores = np.asarray(method.score_steps(samples, labels), np.float32)
             if scores.shape != (len(samples), samples.steps, len(labels)):
                 raise ValueError(f"its shape {scores.shape} is not (instances, steps, labels)")
             return scores
+    return np.empty(0, np.float32)
+
+
+@contextmanager
+def _optional(method: Method, function: str) -> Iterator[None]:
+    """A picture is not worth a finished training."""
+    try:
+        yield
     except Unsupported:
         pass
-    except PLUGIN_FAULTS as error:  # A picture is not worth a finished training.
-        log.warning("%s.score_steps failed: %s", type(method).__name__, describe_error(error))
-    return np.empty(0, np.float32)
+    except PLUGIN_FAULTS as error:
+        log.warning("%s.%s failed: %s", type(method).__name__, function, describe_error(error))

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
@@ -68,15 +69,19 @@ def plan_study(
         if study.dev and not dataset.test_put_away:
             log.warning("%s has no test partition for --dev to put away: all rows are used", name)
         embeddings = map(dataset.embedding_name, study.embeddings or [dataset.default_embedding])
+        views = map(dataset.view_name, study.views or [None])
+        variants = dict.fromkeys(product(views, embeddings))
         splits = _all_splits(study, protocols, dataset, broken)
-        for embedding, (protocol, draw, split) in product(dict.fromkeys(embeddings), splits):
-            benchmark = Benchmark(dataset=name, embedding=embedding, protocol=protocol)
+        inputs_digest = cache(dataset.inputs_digest)
+        for (view, embedding), (protocol, draw, split) in product(variants, splits):
+            benchmark = Benchmark(dataset=name, view=view, embedding=embedding, protocol=protocol)
             summary = SplitSummary.of(split, dataset)
             tunings = _tunings(study, methods, split, dataset, draw)
             for method, tuning in zip(methods, tunings, strict=True):
                 run = Run(
                     setting=Setting(**dict(benchmark), method=method.choice.spec),
                     dataset=ref,
+                    inputs=inputs_digest(view, method.choice.plugin.reads_views, embedding),
                     draw=draw,
                     split=split,
                     split_summary=summary,

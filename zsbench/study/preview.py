@@ -9,7 +9,7 @@ from zsbench.reports.descriptions import dataset_table, splits_table
 from zsbench.reports.result_tables import benchmark_title
 from zsbench.reports.tables import Table, cells
 from zsbench.splits.file import record_of, write_splits
-from zsbench.store.outcomes import Benchmark, SplitSummary
+from zsbench.store.outcomes import Benchmark, SplitSummary, released_order
 from zsbench.store.runs import Store
 from zsbench.study.definition import Study
 from zsbench.study.plan import Plan, dataset_name, trial_splits
@@ -47,7 +47,8 @@ class DryRun:
         self.stored = {run for run in plan.runs if not force and store.holds(run.key)}
 
     def records(self) -> list[dict[str, Any]]:
-        return [run.header() | {"stored": run in self.stored} for run in self.plan.runs]
+        records = (run.header() | {"stored": run in self.stored} for run in self.plan.runs)
+        return list(map(released_order, records))
 
     def tables(self) -> list[Table]:
         tables = []

@@ -57,6 +57,7 @@ def outcome_fields(info: RunInfo, measures: Sequence[Measure]) -> dict[str, Any]
     return {
         "floor": info.floor,
         "transductive": info.transductive,
+        "open_vocabulary": info.open_vocabulary,
         "tuned": info.tuned,
         "seconds": info.tune_seconds + info.fit_seconds + info.score_seconds,
         "threads": info.provenance.get("threads"),
@@ -85,7 +86,9 @@ def remeasure(manifest: Manifest, store: Store, scenarios: Any, metrics: Any) ->
     def score_again(outcome: Outcome, stored: StoredRun) -> Iterator[Array]:
         try:
             method = choose("method", outcome.method).plugin
-            matrices = replay(stored, method, load(outcome.dataset))
+            dataset = load(outcome.dataset)
+            dataset = dataset.through(dataset.view_name(outcome.view), method.reads_views)
+            matrices = replay(stored, method, dataset)
             if not np.allclose(first := next(matrices), stored.scores, rtol=1e-4, atol=1e-6):
                 raise InputError("its code has changed")
         except InputError as error:

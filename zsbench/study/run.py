@@ -12,10 +12,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from zsbench._utils.errors import PLUGIN_FAULTS, Unsupported, describe_error
+from zsbench._utils.errors import PLUGIN_FAULTS, InputError, Unsupported, describe_error
 from zsbench._utils.formats import pack
 from zsbench._utils.hashing import digest
 from zsbench.core.arrays import Array
+from zsbench.core.dataset import Dataset
 from zsbench.core.method import Method, fit_method, score_matrices
 from zsbench.core.parameters import parameters
 from zsbench.core.split import Draw, Split
@@ -38,6 +39,8 @@ class Run:
 
     setting: Setting
     dataset: DatasetRef
+    inputs: str
+    """A digest of the label vectors and the views that the method is given."""
     draw: Draw
     split: Split
     split_summary: SplitSummary
@@ -54,7 +57,7 @@ class Run:
     def key(self) -> str:
         return digest(
             self.dataset.fingerprint,
-            self.dataset.embeddings[self.setting.embedding],
+            self.inputs,
             self.split_summary.fingerprint,
             self.seed,
             self.precision,
@@ -65,13 +68,24 @@ class Run:
     @property
     def title(self) -> str:
         where = f"{self.setting.dataset}, {self.setting.protocol}, trial {self.draw.trial}"
-        return f"{self.method.name} on {where}"
+        view = f" with {self.setting.view}" if self.setting.view else ""
+        return f"{self.method.name}{view} on {where}"
+
+    def load_dataset(self) -> Dataset:
+        """The dataset, with the views that the method is given and no others."""
+        dataset, reads = self.dataset.load(), self.method.plugin.reads_views
+        if dataset.inputs_digest(self.setting.view, reads, self.setting.embedding) != self.inputs:
+            raise InputError(
+                f"dataset {self.dataset.source.spec} has changed since the study began"
+            )
+        return dataset.through(self.setting.view, reads)
 
     def header(self) -> dict[str, Any]:
         """The fields that say which run a record is about."""
         return dict(self.setting, name=self.method.name, trial=self.draw.trial, key=self.key)
 
     def outcome(self, **result: Any) -> Outcome:
+        result.setdefault("open_vocabulary", bool(self.method.plugin.open_vocabulary))
         return Outcome(**self.header(), split=self.split_summary, **result)
 
 
@@ -116,7 +130,7 @@ def execute(run: Run, measures: Sequence[Measure], on_log: OnLog) -> StoredRun:
     # Loading torch before the first fit means that a method which imports it late is seeded too.
     from zsbench.training.runtime import runtime
 
-    dataset, embedding, split = run.dataset.load(), run.setting.embedding, run.split
+    dataset, embedding, split = run.load_dataset(), run.setting.embedding, run.split
     curve: list[dict[str, float]] = []
 
     def log(values: dict[str, float]) -> None:
@@ -158,6 +172,7 @@ def execute(run: Run, measures: Sequence[Measure], on_log: OnLog) -> StoredRun:
         repeats=max(1, method.repeats),
         floor=bool(method.floor),
         transductive=bool(method.transductive),
+        open_vocabulary=bool(method.open_vocabulary),
         fit_seconds=fit_seconds,
         score_seconds=score_seconds,
         tune_seconds=tune_seconds,

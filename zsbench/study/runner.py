@@ -71,4 +71,4 @@ def _stored_outcomes(plan: Plan, store: Store) -> dict[Run, Outcome]:
 
 
 def _score_again(run: Run, stored: StoredRun) -> Iterator[Array]:
-    return replay(stored, run.method.plugin, run.dataset.load())
+    return replay(stored, run.method.plugin, run.load_dataset())

@@ -2,7 +2,13 @@
 
 from zsbench.training.batching import Batch, as_tensor, tensor_batches, valid_steps
 from zsbench.training.layers import Linear, Standardise, linear, load_weights, weights_of
-from zsbench.training.losses import PairLoss, mean_pair_loss, pair_sums, regularised_rank_loss
+from zsbench.training.losses import (
+    PairLoss,
+    asymmetric_loss,
+    mean_pair_loss,
+    pair_sums,
+    regularised_rank_loss,
+)
 from zsbench.training.runtime import autocast
 from zsbench.training.trainer import (
     EarlyStopping,
@@ -16,7 +22,7 @@ from zsbench.training.trainer import (
 
 __all__ = [
     "Batch", "EarlyStopping", "Linear", "NetworkMethod", "PairLoss", "Rate", "Standardise",
-    "Trainer", "adam", "as_tensor", "autocast", "descend", "linear", "load_weights",
-    "mean_pair_loss", "pair_sums", "regularised_rank_loss", "tensor_batches", "valid_steps",
-    "validation_i_map", "weights_of",
+    "Trainer", "adam", "as_tensor", "asymmetric_loss", "autocast", "descend", "linear",
+    "load_weights", "mean_pair_loss", "pair_sums", "regularised_rank_loss", "tensor_batches",
+    "valid_steps", "validation_i_map", "weights_of",
 ]  # fmt: skip

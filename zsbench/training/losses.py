@@ -1,4 +1,4 @@
-"""Pairwise ranking losses. Each row of scores is one ranking; transpose to rank instances.
+"""Losses. In the pairwise ones each row of scores is one ranking; transpose to rank instances.
 
 `positive` and `ignored` are boolean masks, and a cell that is in neither is negative.
 """
@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad, relu, softplus
+from torch.nn.functional import logsigmoid, pad, relu, softplus
 
 PairLoss = Literal["ranknet", "hinge"]
 
@@ -46,6 +46,20 @@ def regularised_rank_loss(
     total = pair_sums(scores, positive, negative, loss, margin) + (signs * ~ignored).sum(dim=1)
     terms = positive.sum(dim=1) * negative.sum(dim=1) + (~ignored).sum(dim=1)
     return total / terms.clamp(min=1)
+
+
+def asymmetric_loss(
+    logits: Tensor, positive: Tensor, focus: float, clip: float, positive_focus: float = 0.0
+) -> Tensor:
+    """Each cell's cross-entropy, in which easy negatives weigh little (Ridnik et al. 2021).
+
+    Negatives whose probability is below `clip` weigh nothing.
+    """
+    excess = relu(logits.sigmoid() - clip).clamp(1e-7, 1 - 1e-7)
+    if_present = logsigmoid(logits)
+    if positive_focus:
+        if_present = if_present * torch.exp(positive_focus * logsigmoid(-logits))
+    return -torch.where(positive, if_present, excess**focus * torch.log1p(-excess))
 
 
 def _hinge_sums(scores: Tensor, positive: Tensor, negative: Tensor, margin: float) -> Tensor:

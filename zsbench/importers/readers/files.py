@@ -1,8 +1,10 @@
 """Opening users' files, and the limits on their size."""
 
+import bz2
 import csv
 import gzip
 import json
+import lzma
 import shutil
 import tarfile
 import zipfile
@@ -10,7 +12,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 from zsbench._utils.errors import InputError
 
@@ -19,12 +21,14 @@ MOST_BYTES = 2 << 30
 MOST_CELLS = 500_000_000
 """Of a matrix that is built in memory: the targets, or the features of an ARFF file."""
 
+_DECOMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _UNREADABLE = (
     OSError,
     EOFError,
     ValueError,
     SyntaxError,  # The parent of XML's ParseError.
     csv.Error,
+    lzma.LZMAError,
     tarfile.TarError,
     zipfile.BadZipFile,
     zlib.error,
@@ -48,17 +52,17 @@ def reading(path: Path, *also: type[Exception]) -> Iterator[None]:
 
 def suffix(path: Path) -> str:
     """What kind of file this is: `.txt` for both a.TXT and a.txt.gz."""
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    packed = path.suffix.lower() in _DECOMPRESSORS
+    return Path(path.stem if packed else path.name).suffix.lower()
 
 
 def open_bytes(path: Path) -> IO[bytes]:
-    return cast(IO[bytes], gzip.open(path)) if path.suffix.lower() == ".gz" else path.open("rb")
+    return _DECOMPRESSORS.get(path.suffix.lower(), open)(path, "rb")
 
 
 def open_text(path: Path) -> IO[str]:
     check_size(path, path.stat().st_size)
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, "rt", encoding="utf-8-sig")
+    return _DECOMPRESSORS.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig")
 
 
 def read_lines(path: Path) -> list[str]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import takewhile
 
 from zsbench._utils.errors import InputError, some
+from zsbench.core.label_words import folded
 
 _EXTENSION = re.compile(
     r"\.(jpe?g|png|bmp|gif|tiff?|webp|mp4|m4v|avi|mov|mkv|webm|mpe?g|wmv|wav|np[yz]|mat|h5|txt)$",
@@ -15,11 +16,6 @@ _EXTENSION = re.compile(
 )
 
 Key = Callable[[str], str]
-
-
-def folded(name: str) -> str:
-    """A label's name without what people vary: letter case, and a space or an underscore."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def natural(name: str) -> tuple[list[str | int], str]:

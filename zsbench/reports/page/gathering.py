@@ -8,6 +8,7 @@ import numpy as np
 from zsbench.core.arrays import PRESENT, Array
 from zsbench.metrics.average_precision import average_precisions
 from zsbench.reports.results import Results
+from zsbench.reports.tables import marked_if_open
 from zsbench.reports.trade_off import shift_curve
 from zsbench.store.outcomes import Outcome
 from zsbench.store.runs import RunInfo, StoredRun
@@ -49,7 +50,7 @@ class MethodRuns:
 
     @property
     def name(self) -> str:
-        return self.trials[0].name
+        return marked_if_open(self.trials[0].name, self.trials[0].open_vocabulary)
 
     @property
     def plugin_name(self) -> str:

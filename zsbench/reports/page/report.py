@@ -1,24 +1,34 @@
 """The report: one self-contained page, whose plots can also be saved as files."""
 
 import base64
+import logging
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
 
+from zsbench._utils.errors import some
 from zsbench._utils.files import atomic_path, write_text
 from zsbench._utils.grouping import grouped
+from zsbench.importers.pictures import pictures_of
+from zsbench.importers.readers.archives import is_archive
 from zsbench.reports.comparison import headline_measures
 from zsbench.reports.page.drawing import Plot, encoded, plot_style
 from zsbench.reports.page.gathering import MethodRuns, Sample, gather
+from zsbench.reports.page.mistakes import Mistake, worst_mistakes
 from zsbench.reports.page.run_plots import run_plots
 from zsbench.reports.page.score_plots import ScorePlots
+from zsbench.reports.per_label import PerLabel
 from zsbench.reports.result_tables import benchmark_title, result_tables
 from zsbench.reports.results import Results
 from zsbench.reports.tables import Table, cells
 from zsbench.reports.trade_off import TradeOff
-from zsbench.store.outcomes import Outcome, by_benchmark, by_method
+from zsbench.store.outcomes import Outcome, by_benchmark, by_kind, by_method, by_protocol
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -31,14 +41,19 @@ class Section:
     plots: list[Plot]
     samples: list[list[tuple[str, Sample]]]
     """For each sample instance, what each method made of it."""
+    per_label: list[Table]
+    mistakes: list[tuple[str, int, list[Mistake]]]
+    """Each method's name, its first finished trial, and its worst mistakes in that trial."""
     provenance: Table
 
 
 class Report:
-    def __init__(self, results: Results, k: int = 5) -> None:
+    def __init__(self, results: Results, k: int = 5, pictures: Sequence[Path] = ()) -> None:
         self.results, self.k = results, k
-        with plot_style():
-            self.sections = [self._section(rivals) for rivals in by_benchmark(results.outcomes)]
+        self.sections = []
+        for outcomes in grouped(results.outcomes, lambda outcome: outcome.dataset):
+            with plot_style(), self._pictures(outcomes, pictures) as found:
+                self.sections += [self._section(rivals, found) for rivals in by_benchmark(outcomes)]
 
     def write_html(self, path: Path) -> None:
         templates = jinja2.Environment(
@@ -51,6 +66,7 @@ class Report:
         templates.filters["image"] = _image
         page = templates.get_template("report.html").render(
             title=self.results.manifest.title or "zsbench report",
+            side_by_side=self._side_by_side(),
             sections=self.sections,
             problems=self.results.failures + self.results.warnings,
             k=self.k,
@@ -64,10 +80,35 @@ class Report:
                 with atomic_path(folder / f"{number}-{name}-{plot.slug}.{format}") as temporary:
                     temporary.write_bytes(encoded(plot.figure, format))
 
-    def _section(self, outcomes: list[Outcome]) -> Section:
+    @contextmanager
+    def _pictures(
+        self, outcomes: list[Outcome], given: Sequence[Path]
+    ) -> Iterator[dict[str, Path]]:
+        """The test pictures of one dataset: from the places given, or else those of its import."""
+        recorded = map(Path, self.results.manifest.datasets[outcomes[0].dataset].pictures)
+        places = given or [p for p in recorded if p.is_dir() or (is_archive(p) and p.exists())]
+        finished = {o.split.fingerprint: o for o in outcomes if places and o.status == "done"}
+        ids = sorted({str(i) for o in finished.values() for i in self.results.stored_run(o).ids})
+        with pictures_of(ids, places) as found:
+            if given and not found:
+                log.warning(
+                    "no test instance of %s has a picture in %s", outcomes[0].dataset, some(given)
+                )
+            yield found
+
+    def _side_by_side(self) -> list[Table]:
+        """The tables that cross views or embeddings, each of which also has a section."""
+        study = self.results.manifest
+        crossing = (own for own in by_protocol(study.outcomes) if len(by_benchmark(own)) > 1)
+        return [
+            table for own in crossing for table in result_tables(own, study.measures, study)[:1]
+        ]
+
+    def _section(self, outcomes: list[Outcome], pictures: dict[str, Path]) -> Section:
         study, measures = self.results.manifest, self.results.manifest.measures
         dataset = study.datasets[outcomes[0].dataset]
-        gathered = (gather(self.results, trials, self.k) for trials in by_method(outcomes))
+        ordered = [trials for kind in by_kind(outcomes) for trials in by_method(kind)]
+        gathered = (gather(self.results, trials, self.k) for trials in ordered)
         methods = [method for method in gathered if method.infos]
         headline = headline_measures(outcomes, measures)[:2]
         plots = [*ScorePlots(study, measures, methods, headline, self.k).all(), *run_plots(methods)]
@@ -76,12 +117,19 @@ class Report:
                 plot.figure.suptitle("Synthetic data", x=0, ha="left", color="grey", fontsize=8)
         zero_shot = any(outcome.split.unseen for outcome in outcomes)
         shown = ((method.name, sample) for method in methods for sample in method.samples)
+        mistakes = []
+        for method in methods if pictures else []:
+            first = next(outcome for outcome in method.trials if outcome.status == "done")
+            worst = worst_mistakes(self.results.stored_run(first), pictures, dataset)
+            mistakes.append((method.name, first.trial, worst))
         return Section(
             title=benchmark_title(outcomes[0], study),
             tables=result_tables(outcomes, measures, study),
             trade_off=TradeOff(self.results, outcomes, self.k).tables() if zero_shot else [],
             plots=plots,
             samples=grouped(shown, lambda pair: (pair[1].trial, pair[1].id)),
+            per_label=PerLabel(self.results, outcomes).tables(),
+            mistakes=mistakes,
             provenance=_provenance(methods, dataset.fingerprint),
         )
 

@@ -33,7 +33,7 @@ def serve(connection: Connection) -> None:
         try:
             # All this comes before the first message, from which the time limit counts.
             job = pickled.open(connection.send)
-            job.run.dataset.load()
+            job.run.load_dataset()
             import_module("zsbench.training")
         except PLUGIN_FAULTS as error:
             result = Unfinished("failed", f"cannot start: {describe_error(error)}")

@@ -1,0 +1,142 @@
+"""DualCoOp (Sun et al. 2022): a positive and a negative context, learnt through a text encoder."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn.functional import normalize
+
+import zsbench
+from zsbench import Array, Range, Space
+from zsbench.training import (
+    Batch,
+    Rate,
+    as_tensor,
+    asymmetric_loss,
+    autocast,
+    descend,
+    tensor_batches,
+    valid_steps,
+)
+from zsbench_vlm.directions import unit_steps
+
+_SPATIAL_SCALE, _LOGIT_SCALE = 20, 5
+_POSITIVE_START, _NEGATIVE_START = "a photo of a", "something other than"
+_LABELS_AT_ONCE = 16
+
+
+def region_logits(x: Tensor, prompts: Tensor) -> Tensor:
+    """z_r = 20 x_r . s_c, as (b, R, L)."""
+    return _SPATIAL_SCALE * x @ prompts.T
+
+
+def log_odds(x: Tensor, valid: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
+    """The positive logit less the negative, whose sigmoid is their two-way softmax."""
+    z_positive, z_negative = region_logits(x, positive), region_logits(x, negative)
+    weights = z_positive.masked_fill(~valid[..., None], -torch.inf).softmax(dim=1)
+    return _LOGIT_SCALE * (weights * (z_positive - z_negative)).sum(dim=1)
+
+
+def local_features(instances: zsbench.Instances) -> zsbench.Instances:
+    """The regions if there are any, and else the steps, of which there may be one."""
+    return instances if instances.regions is None else instances.regions
+
+
+@dataclass
+class DualCoOp(zsbench.Method):
+    """Learnt positive and negative prompts through the frozen text encoder, pooled over regions."""
+
+    context: PositiveInt = 4
+    lr: PositiveFloat = 0.002
+    iterations: PositiveInt = 40
+    batch_size: PositiveInt = 1024
+    labels_per_step: PositiveInt = 8
+    focus: NonNegativeFloat = 2.0
+    positive_focus: NonNegativeFloat = 1.0
+    clip: Rate = 0.05
+
+    open_vocabulary = True
+    reads_views = "regions"
+
+    @property
+    def search_space(self) -> Space:
+        return {"lr": Range(2e-4, 2e-2, log=True), "context": [4, 8, 16]}
+
+    def fit(self, task: zsbench.Task) -> None:
+        self.space = zsbench.require_joint_space(task.train, task.labels)
+        encoder = zsbench.text_encoder(self.space, task.device)
+        if 2 * self.context > encoder.most_tokens:
+            raise zsbench.Unsupported(
+                f"context={self.context} leaves too few of the {encoder.most_tokens} tokens that "
+                f"{self.space} reads for a label's words: use at most half"
+            )
+        starts = [self._start(encoder, text) for text in (_POSITIVE_START, _NEGATIVE_START)]
+        contexts = torch.stack(starts).to(task.device).requires_grad_()
+        optimiser = torch.optim.SGD([contexts], self.lr, momentum=0.9)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, self.iterations)
+        phrases = task.labels.take(task.labels.seen).phrases
+        positive, ignored = (
+            as_tensor(a, task.device) for a in (task.train_targets, task.train_ignored)
+        )
+        batches = _endless_batches(local_features(task.train), self.batch_size, task.device)
+        for step, (rows, x, lengths) in zip(range(1, self.iterations + 1), batches, strict=False):
+            # The text encoder is nearly all of the cost, so a step takes few labels and many rows.
+            columns = torch.randperm(len(phrases))[: self.labels_per_step].tolist()
+            with autocast(task):
+                prompts = [encoder.encode_after(c, [phrases[i] for i in columns]) for c in contexts]
+            odds = log_odds(normalize(x, dim=2), valid_steps(lengths, x.shape[1]), *prompts)
+            losses = asymmetric_loss(
+                odds, positive[rows][:, columns], self.focus, self.clip, self.positive_focus
+            )
+            loss = (losses * ~ignored[rows][:, columns]).sum(dim=1).mean()
+            task.log(step=step, loss=descend(optimiser, loss))
+            schedule.step()
+        self.contexts = contexts.detach().cpu().numpy()
+        self.prompt_vectors: dict[str, Array] = {}
+        self._embed(task.labels.phrases, encoder)
+
+    def _start(self, encoder: zsbench.TextEncoder, text: str) -> Tensor:
+        """A context that ends in some words, which repeat to fill it."""
+        words = encoder.token_vectors(text)
+        return words.repeat(self.context, 1)[-self.context :]
+
+    @torch.no_grad()
+    def _embed(self, phrases: list[str], encoder: zsbench.TextEncoder) -> None:
+        contexts = as_tensor(self.contexts, encoder.device)
+        for start in range(0, len(phrases), _LABELS_AT_ONCE):
+            some = phrases[start : start + _LABELS_AT_ONCE]
+            both = torch.stack([encoder.encode_after(context, some) for context in contexts], dim=1)
+            self.prompt_vectors |= zip(some, both.cpu().numpy(), strict=True)
+
+    def _prompts(self, labels: zsbench.Labels) -> Tensor:
+        """(2, L, d): s_c+ and s_c-."""
+        phrases = labels.phrases
+        if new := [phrase for phrase in phrases if phrase not in self.prompt_vectors]:
+            self._embed(new, zsbench.text_encoder(self.space))
+        return as_tensor(np.stack([self.prompt_vectors[phrase] for phrase in phrases], axis=1))
+
+    def score(self, instances: zsbench.Instances, labels: zsbench.Labels) -> Array:
+        prompts = self._prompts(labels)
+        scores = np.empty((len(instances), len(labels)))
+        for rows, x, valid in unit_steps(local_features(instances), len(labels)):
+            scores[rows] = log_odds(as_tensor(x), as_tensor(valid), *prompts).double().sigmoid()
+        return scores
+
+    def score_regions(self, instances: zsbench.Instances, labels: zsbench.Labels) -> Array:
+        """z_r+, by which the regions are weighted."""
+        regions, (positive, _) = local_features(instances), self._prompts(labels)
+        found = [
+            region_logits(as_tensor(x), positive) for _, x, _ in unit_steps(regions, len(labels))
+        ]
+        return torch.cat(found).numpy()
+
+
+def _endless_batches(instances: zsbench.Instances, size: int, device: str) -> Iterator[Batch]:
+    """Each epoch's short last batch is left out: a step costs the same however few its rows."""
+    while True:
+        for batch in tensor_batches(instances, size, device, shuffle=True):
+            if len(batch.rows) == min(size, len(instances)):
+                yield batch

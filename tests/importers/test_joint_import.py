@@ -1,0 +1,196 @@
+"""Imports through joint models and sentence encoders, and `data embed`. The models are tiny."""
+
+import bz2
+import json
+import lzma
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+import samples
+import zsbench
+from own_files import imported, own_cache, random_words, write, write_rows  # noqa: F401
+from tiny_models import noise_picture, write_album
+from zsbench.encoders.catalogue import load_picture_encoder
+from zsbench.encoders.prompts import PICTURE_PROMPTS
+
+STORIES = [
+    ["id", "labels", "Body"],
+    ["a", "cat;dog", 'a "cat",\nand a dog'],
+    ["b", "cow", "cow " * 30],
+    ["c", "dog", "the dog"],
+    ["d", "cat", "the dog"],
+]
+
+
+def mean_of(model, *phrases):
+    return zsbench.unit_length(zsbench.text_encoder(model).encode_texts(phrases).mean(axis=0))
+
+
+def vector(dataset, label, name=None):
+    return dataset.embeddings[name or dataset.default_embedding][dataset.labels.index(label)]
+
+
+@pytest.fixture
+def album(cli, tiny):
+    write_album()
+    command = ["table", "--features", "album", "--backbone", tiny("clip")]
+    return lambda *more, status=0: imported(cli, *command, *more, status=status)
+
+
+def test_a_joint_backbone_embeds_the_labels_and_gives_regions_in_its_space(album, tiny):
+    dataset, model = album("--regions", 3), tiny("clip")
+    encoder = load_picture_encoder(model)
+    whole, regions = encoder.encode_pictures(
+        [encoder.prepare(noise_picture(n)) for n in range(12)], 3
+    )
+    view = dataset.instances.views["regions"]
+    np.testing.assert_allclose(dataset.instances.pooled, whole, atol=1e-5)
+    np.testing.assert_allclose(next(view.batches(12))[1], regions, atol=1e-5)
+    assert (view.axis, view.grid, dataset.warnings) == ("regions", (3, 3), "")
+    assert view.space == dataset.instances.space == dataset.embedding_spaces["clip"] == model
+    expected = mean_of(model, *(prompt.format("cow") for prompt in PICTURE_PROMPTS))
+    np.testing.assert_allclose(vector(dataset, "cow"), expected, atol=1e-5)
+
+
+def test_regions_are_made_for_pictures_that_were_cached_without_them(album):
+    before, after = album(), album("--regions", 2)
+    assert (list(before.instances.views), after.instances.regions.steps) == ([], 4)
+    assert before.fingerprint() == after.fingerprint()
+
+
+def test_prompts_are_averaged_and_descriptions_replace_names(album, tiny):
+    write("about.csv", "label,description\nCow,one small cow\ndog,\n")
+    dataset = album("--prompt", "a {}", "--prompt", "{} in it", "--label-descriptions", "about.csv")
+    for label, words in [("cow", "one small cow"), ("dog", "dog")]:
+        expected = mean_of(tiny("clip"), f"a {words}", f"{words} in it")
+        np.testing.assert_allclose(vector(dataset, label), expected, atol=1e-5)
+
+
+def test_a_second_backbone_is_a_view_with_its_own_embedding(cli, album, tiny):
+    album("--backbone", f"other={tiny('siglip')}")
+    choices = [
+        "--view",
+        "features",
+        "--view",
+        "other",
+        "--embedding",
+        "clip",
+        "--embedding",
+        "other",
+    ]
+    rows = json.loads(
+        cli(
+            "run", "-d", "out.h5", "-m", "cosine", "-p", "supervised", *choices, "--format", "json"
+        ).stdout
+    )
+    done = {(row["view"], row["embedding"]) for row in rows if row["status"] == "done"}
+    assert done == {(None, "clip"), ("other", "other")}
+
+
+def test_word_vectors_are_in_no_space_and_need_no_tokenizer(cli, tiny):
+    write_album()
+    shutil.copytree(tiny("clip"), "bare", ignore=shutil.ignore_patterns("token*"))
+    words = random_words(["cat", "dog", "cow", "bus"])
+    dataset = imported(
+        cli, "table", "--features", "album", "--backbone", "bare", "--embeddings", words
+    )
+    assert (dataset.embedding_spaces, len(dataset)) == ({}, 12)
+
+
+def test_bad_choices_are_named_and_write_nothing(cli, album, tiny):
+    assert "'a photo' has no {}" in album("--prompt", "a photo", status=2)
+    words = random_words(["cat"])
+    assert "--prompt needs an encoder" in album("--prompt", "{}", "--embeddings", words, status=2)
+    write("features.csv", "id,f0\n" + "".join(f"p{n:02},{n}.5\n" for n in range(12)))
+    table = ["table", "--features", "features.csv", "--backbone", tiny("clip")]
+    assert "--labels" in imported(cli, *table, status=2)
+    table += ["--labels", "album/labels.csv"]
+    assert "sizes differ: 1 and 12" in imported(cli, *table, status=2)
+    assert "regions come from pictures" in imported(cli, *table, "--regions", 2, status=2)
+    assert not Path("out.h5").exists()
+
+
+@pytest.mark.parametrize(
+    ("ending", "pack"), [("", bytes), (".xz", lzma.compress), (".bz2", bz2.compress)]
+)
+def test_texts_and_labels_share_a_space_and_cuts_are_counted(cli, tiny, ending, pack):
+    model = tiny("sentences")
+    Path(f"s.csv{ending}").write_bytes(pack(write_rows("plain.csv", STORIES).read_bytes()))
+    dataset = imported(
+        cli, "table", "--features", f"s.csv{ending}", "--text-column", "body", "--backbone", model
+    )
+    expected = [mean_of(model, row[2]) for row in STORIES[1:]]
+    np.testing.assert_allclose(dataset.instances.pooled, expected, atol=1e-5)
+    np.testing.assert_allclose(vector(dataset, "cow"), mean_of(model, "cow"), atol=1e-6)
+    assert dataset.instances.space == dataset.embedding_spaces["sentences"] == model
+    assert dataset.targets.tolist() == [[1, 0, 1], [0, 1, 0], [0, 0, 1], [1, 0, 0]]
+    assert "1 of the 4 texts were cut at 16 tokens" in dataset.warnings
+
+
+def test_text_in_no_column_names_the_columns_and_the_flag(cli, tiny):
+    table = ["table", "--features", write_rows("s.csv", STORIES), "--labels", "s.csv"]
+    assert "`text`: it has id, labels, Body" in imported(
+        cli, *table, "--text-column", "text", status=2
+    )
+    assert "--text-column" in imported(cli, *table, status=2)
+    write_rows("s.csv", [*STORIES, ["a", "cow", "other"]])
+    assert "two different texts for id 'a'" in imported(
+        cli, *table, "--text-column", "Body", status=2
+    )
+
+
+def test_embed_adds_vectors_and_keeps_all_that_the_file_had(cli, tiny):
+    content = samples.entries(width=3, labels=["dog", "cat", "cow"])
+    samples.write_plain("mine.h5", content | {"notes": [1, 2, 3]})
+    before = zsbench.load_dataset("mine.h5")
+    command = [
+        "data",
+        "embed",
+        "mine.h5",
+        "--embeddings",
+        f"new={tiny('siglip')}",
+        "--out",
+        "mine.h5",
+    ]
+    cli(*command, "--prompt", "a {}")
+    after = zsbench.load_dataset("mine.h5")
+    np.testing.assert_allclose(
+        vector(after, "cat", "new"), mean_of(tiny("siglip"), "a cat"), atol=1e-6
+    )
+    assert (after.fingerprint(), after.default_embedding) == (before.fingerprint(), "words")
+    assert after.embedding_spaces == {"new": tiny("siglip")}
+    with h5py.File("mine.h5") as file:
+        assert file["notes"][()].tolist() == [1, 2, 3]
+    assert "has an embedding named 'new'" in cli(*command, status=2).stderr
+
+
+def test_embed_writes_a_plugins_dataset_and_stops_at_a_label_with_no_vector(cli):
+    dataset = zsbench.load_dataset(samples.SMALL)
+    words = random_words(sorted({word for label in dataset.labels for word in label.split()}))
+    cli(
+        "data",
+        "embed",
+        samples.SMALL,
+        "--embeddings",
+        f"mine={words}",
+        "--default",
+        "--out",
+        "k.h5",
+    )
+    saved = zsbench.load_dataset("k.h5")
+    assert (saved.fingerprint(), saved.default_embedding) == (dataset.fingerprint(), "mine")
+    command = [
+        "data",
+        "embed",
+        "k.h5",
+        "--embeddings",
+        random_words(["zebra"], "few.txt"),
+        "--out",
+        "no.h5",
+    ]
+    assert "no vector for 16 of the 16 labels" in cli(*command, status=2).stderr
+    assert not Path("no.h5").exists()

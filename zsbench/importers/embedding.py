@@ -1,0 +1,68 @@
+"""Adds label vectors to a dataset that exists."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zsbench._utils.errors import InputError
+from zsbench._utils.files import atomic_path, check_output
+from zsbench.core.dataset import Dataset
+from zsbench.core.views import check_spaces
+from zsbench.data.file import DatasetFile, NewEmbedding, copy_with_embeddings, save_dataset
+from zsbench.encoders.prompts import checked_prompts
+from zsbench.importers.aliases import Aliases
+from zsbench.importers.readers.names import quoted
+from zsbench.importers.vectors import (
+    check_prompts_apply,
+    embed_labels,
+    named_sources,
+    warn_of_twins,
+)
+from zsbench.registry.choices import choose, load_source
+
+
+def add_embeddings(spec: str, out: Path, given: Mapping[str, Any]) -> str:
+    """`given` holds the options of `zsbench data embed`. `out` may be the dataset's own file."""
+    sources, prompts = named_sources(given["embeddings"]), checked_prompts(given["prompt"])
+    check_prompts_apply(prompts, sources.values())
+    tables = filter(None, [given["aliases"], given["label_descriptions"]])
+    check_output(out, *map(Path, sources.values()), *tables)
+    source = choose("dataset", spec)
+    dataset = load_source(source)
+    if taken := [name for name in sources if name in dataset.embeddings]:
+        raise InputError(
+            f"{spec} has an embedding named {taken[0]!r}: give the new one a name, as in "
+            f"--embeddings NAME={sources[taken[0]]}"
+        )
+    aliases = Aliases.among(given)
+    aliases.warn_of_strays(dataset.labels)
+    phrases = (dataset.recipe.aliases if dataset.recipe else {}) | aliases.phrases
+    aliases = Aliases(phrases, descriptions=aliases.descriptions)
+    added = {name: _embedded(dataset, own, aliases, prompts) for name, own in sources.items()}
+    spaces = {name: new.space for name, new in added.items() if new.space}
+    check_spaces(dataset.instances, {name: new.matrix for name, new in added.items()}, spaces)
+
+    default = next(iter(added)) if given["default"] else dataset.default_embedding
+    if isinstance(source.plugin, DatasetFile):
+        copy_with_embeddings(source.plugin.path, out, added, default)
+    else:
+        with atomic_path(out) as saved:
+            save_dataset(dataset, saved)
+            copy_with_embeddings(saved, saved, added, default)
+    names = ", ".join([*dataset.embeddings, *added])
+    return f"Wrote {out}, with the embeddings {names}. The default is {default}."
+
+
+def _embedded(
+    dataset: Dataset, source: str, aliases: Aliases, prompts: list[str] | None
+) -> NewEmbedding:
+    vectors, space, wording = embed_labels(source, dataset.labels, aliases, prompts, in_order=True)
+    if lacking := [label for label in dataset.labels if label not in vectors]:
+        raise InputError(
+            f"{source} has no vector for {len(lacking)} of the {len(dataset.labels)} labels: "
+            f"{quoted(lacking, 40)}. Give them other words with --alias LABEL=WORDS"
+        )
+    warn_of_twins(vectors, source)
+    return NewEmbedding(np.stack(list(vectors.values())), space, source, wording)

@@ -1,0 +1,127 @@
+"""Turns a source of pictures, videos or texts into a source of their features."""
+
+import dataclasses
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from zsbench._utils.errors import InputError, some
+from zsbench.core.recipe import Recipe, StepsAxis
+from zsbench.core.task import Precision
+from zsbench.encoders.catalogue import load_picture_encoder, load_text_encoder
+from zsbench.encoders.extractor import PictureExtractor, TextExtractor
+from zsbench.encoders.kinds import (
+    DEFAULT_BACKBONE,
+    DEFAULT_ENCODER,
+    DEFAULT_FPS,
+    is_media,
+    lasting_name,
+)
+from zsbench.importers.progress import track
+from zsbench.importers.sources import FeatureSource
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FeatureOptions:
+    feature_key: str | None = None
+    segments: int | None = None
+    steps_axis: StepsAxis | None = None
+    backbone: str | None = None
+    own_processor: bool = True
+    regions: int | None = None
+    precision: Precision | None = None
+    text_column: str | None = None
+    fps: float | None = None
+    skip_broken: bool = False
+
+    @classmethod
+    def among(cls, given: Mapping[str, Any]) -> Self:
+        """Those of a command's options that are fields of this class."""
+        return cls(**{f.name: given[f.name] for f in dataclasses.fields(cls) if f.name in given})
+
+
+class Extracted(NamedTuple):
+    source: FeatureSource
+    rows: list[int]
+    """Those that could be read."""
+    recipe: Recipe
+    regions: Mapping[int, Path] = {}
+
+
+def holds_media(source: FeatureSource, rows: Sequence[int]) -> bool:
+    media = [row for row in rows if source.files and is_media(source.files[row][0])]
+    if 0 < len(media) < len(rows):
+        raise InputError(f"{source.path} mixes features with pictures or videos")
+    return bool(media)
+
+
+def check_extraction(source: FeatureSource, rows: Sequence[int], options: FeatureOptions) -> None:
+    if holds_media(source, rows):
+        return
+    if options.regions:
+        raise InputError(f"regions come from pictures or videos, and {source.path} holds none")
+    if options.precision and not source.texts:
+        raise InputError(f"--precision is for extraction, and {source.path} holds features already")
+
+
+def extract(source: FeatureSource, rows: Sequence[int], options: FeatureOptions) -> Extracted:
+    """A source that holds features already is returned as it is."""
+    check_extraction(source, rows, options)
+    if source.texts:
+        return _from_texts(source, {row: source.texts[row] for row in rows}, options)
+    if holds_media(source, rows):
+        return _from_media(source, rows, options)
+    backbone = options.backbone and lasting_name(options.backbone)
+    return Extracted(
+        source, list(rows), Recipe(backbone=backbone, own_processor=True, fps=options.fps)
+    )
+
+
+def _from_media(source: FeatureSource, rows: Sequence[int], options: FeatureOptions) -> Extracted:
+    backbone, fps = lasting_name(options.backbone or DEFAULT_BACKBONE), options.fps or DEFAULT_FPS
+    encoder = load_picture_encoder(backbone, options.precision or "float32", options.own_processor)
+    extractor = PictureExtractor(encoder, fps, options.regions)
+    extractions = extractor.extract([source.files[row] for row in rows])
+    found = dict(zip(track(rows, "Extracting features"), extractions, strict=True))
+    done = {row: extraction for row, extraction in found.items() if not extraction.fault}
+    broken = [str(extraction.fault) for extraction in found.values() if extraction.fault]
+    if broken and not (options.skip_broken and done):
+        raise InputError(
+            f"cannot read {some(broken, 20)}. The features of the other {len(done):,} are kept: "
+            "mend or remove what is broken and run this again, or add --skip-broken"
+        )
+    for message in broken:
+        log.warning("left out %s", message)
+    recipe = Recipe(
+        backbone=backbone,
+        own_processor=options.own_processor,
+        centre_crop=encoder.centre_crop,
+        region_span=extractor.region_span,
+        fps=fps,
+        steps_axis="first",
+    )
+    cached = _reading_from(source, {row: extraction.features for row, extraction in done.items()})
+    regions = {row: extraction.regions for row, extraction in done.items() if options.regions}
+    return Extracted(cached, list(done), recipe, regions)
+
+
+def _from_texts(source: FeatureSource, texts: dict[int, str], options: FeatureOptions) -> Extracted:
+    backbone = lasting_name(options.backbone or DEFAULT_ENCODER)
+    encoder = load_text_encoder(backbone, options.precision or "float32")
+    extractor = TextExtractor(encoder, list(texts.values()))
+    for batch in track(extractor.batches(), "Encoding batches of texts"):
+        extractor.encode(batch)
+    recipe = Recipe(backbone=backbone, text_column=options.text_column, steps_axis="first")
+    cached = _reading_from(source, dict(zip(texts, extractor.files, strict=True)))
+    return Extracted(cached, list(texts), recipe)
+
+
+def _reading_from(source: FeatureSource, files: Mapping[int, Path]) -> FeatureSource:
+    return dataclasses.replace(source, open=lambda row: nullcontext(np.load(files[row])))

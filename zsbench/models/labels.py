@@ -1,0 +1,80 @@
+"""New label names, as vectors in the space that a model was trained in."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from zsbench._utils.errors import InputError
+from zsbench.core.arrays import Array
+from zsbench.core.preprocessing import unit_length
+from zsbench.core.task import Labels
+from zsbench.encoders.kinds import lasting_name
+from zsbench.importers.aliases import Aliases
+from zsbench.importers.readers.names import match_labels, quoted, unmatched
+from zsbench.importers.vectors import embed_labels, is_encoder
+from zsbench.models.model import Model
+
+_LABELS_COMPARED = 50
+_LABELS_ENCODED_TO_COMPARE = 5  # An encoder knows every name, and takes its time over each.
+_SAME_SPACE_ABOVE = 0.9
+
+
+def candidate_labels(
+    model: Model, names: Sequence[str], source: str | None, aliases: Aliases
+) -> tuple[Labels, list[int]]:
+    """The model's labels followed by those of `names` that are new, and where `names` are."""
+    known = model.labels
+    names = list(dict.fromkeys(names))
+    places = match_labels(names, known.names)
+    new = unmatched(names, known.names, places)[0]
+    if not new:
+        return known, list(places.values())
+    vectors = _new_vectors(model, new, source, aliases)
+    labels = Labels(
+        (*known.names, *new),
+        np.concatenate([known.embeddings, vectors]),
+        np.concatenate([known.seen, np.zeros(len(new), bool)]),
+        space=known.space,
+        aliases=aliases.embedded() | dict(known.aliases),
+    )
+    return labels, [*places.values(), *range(len(known), len(labels))]
+
+
+def _new_vectors(model: Model, new: list[str], source: str | None, aliases: Aliases) -> Array:
+    training = model.training
+    usual = training.recipe.embeddings.get(training.embedding, training.label_space)
+    source = lasting_name(source) if source else usual
+    if source is None:
+        raise InputError(
+            f"{quoted(new)}: new to the model, which does not say where its {training.embedding} "
+            "label vectors came from. Name the source with --embeddings"
+        )
+    wording = training.recipe.wording(training.embedding)
+    aliases = Aliases(wording.aliases | aliases.phrases, descriptions=aliases.descriptions)
+    count = _LABELS_ENCODED_TO_COMPARE if is_encoder(source) else _LABELS_COMPARED
+    compared = model.labels.names[:count]
+    vectors = embed_labels(source, [*compared, *new], aliases, wording.prompts).vectors
+    if lacking := [name for name in new if name not in vectors]:
+        raise InputError(
+            f"{source} has no vector for {quoted(lacking, 40)}: use --alias LABEL=WORDS, or "
+            "another file with --embeddings"
+        )
+    mean = np.array(training.label_mean or 0, np.float32)
+    stored, fresh = model.labels.embeddings + mean, np.stack([vectors[name] for name in new])
+    if fresh.shape[1] != stored.shape[1]:
+        raise InputError(
+            f"{source} has vectors of {fresh.shape[1]} values, and the model of {stored.shape[1]}"
+        )
+    # Two releases of GloVe have vectors of one size, in spaces that have nothing in common.
+    cosines = [
+        unit_length(vectors[name]) @ unit_length(stored[place])
+        for place, name in enumerate(compared)
+        if name in vectors
+    ]
+    if cosines and np.median(cosines) < _SAME_SPACE_ABOVE:
+        raise InputError(
+            f"{source} is another space than the model's: its vectors for the model's own labels "
+            f"have a median cosine of {np.median(cosines):.2f} with those that it was trained on"
+        )
+    normalised = np.allclose(np.linalg.norm(stored, axis=1), 1, atol=1e-3)
+    return (unit_length(fresh) if normalised else fresh) - mean
