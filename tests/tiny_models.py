@@ -9,7 +9,7 @@ import torch
 import transformers
 from PIL import Image
 
-WORDS = "x a photo of with in it there is the scene small cat dog cow bus and other than . one two"
+WORDS = "a photo of with in it there is the scene small cat dog cow bus and other than . one two"
 LAYERS = {
     "hidden_size": 16,
     "intermediate_size": 24,

@@ -24,7 +24,7 @@ from zsbench.training import (
 from zsbench_vlm.directions import unit_steps
 
 _SPATIAL_SCALE, _LOGIT_SCALE = 20, 5
-_POSITIVE_START, _NEGATIVE_START = "a photo of a", "something other than"
+_POSITIVE_START, _NEGATIVE_START = "this is a photo of a", "this is a photo without a"
 _LABELS_AT_ONCE = 16
 
 
@@ -49,9 +49,9 @@ def local_features(instances: zsbench.Instances) -> zsbench.Instances:
 class DualCoOp(zsbench.Method):
     """Learnt positive and negative prompts through the frozen text encoder, pooled over regions."""
 
-    context: PositiveInt = 4
-    lr: PositiveFloat = 0.002
-    iterations: PositiveInt = 40
+    context: PositiveInt = 8
+    lr: PositiveFloat = 0.02
+    iterations: PositiveInt = 60
     batch_size: PositiveInt = 1024
     labels_per_step: PositiveInt = 8
     focus: NonNegativeFloat = 2.0
@@ -63,7 +63,7 @@ class DualCoOp(zsbench.Method):
 
     @property
     def search_space(self) -> Space:
-        return {"lr": Range(2e-4, 2e-2, log=True), "context": [4, 8, 16]}
+        return {"lr": Range(2e-3, 2e-1, log=True), "context": [4, 8, 16]}
 
     def fit(self, task: zsbench.Task) -> None:
         self.space = zsbench.require_joint_space(task.train, task.labels)
@@ -75,7 +75,9 @@ class DualCoOp(zsbench.Method):
             )
         starts = [self._start(encoder, text) for text in (_POSITIVE_START, _NEGATIVE_START)]
         contexts = torch.stack(starts).to(task.device).requires_grad_()
-        optimiser = torch.optim.SGD([contexts], self.lr, momentum=0.9)
+        # Models' token vectors differ in length, and at this rate they all turn by like angles.
+        rate = self.lr * contexts.detach().square().sum(dim=2).mean().item()
+        optimiser = torch.optim.SGD([contexts], rate, momentum=0.9)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, self.iterations)
         phrases = task.labels.take(task.labels.seen).phrases
         positive, ignored = (

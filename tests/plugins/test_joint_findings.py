@@ -5,7 +5,7 @@ import pytest
 
 import zsbench
 from own_files import hub_model, imported, own_cache  # noqa: F401
-from zsbench.encoders.kinds import DEFAULT_JOINT_MODEL
+from zsbench.encoders.kinds import DEFAULT_ENCODER, DEFAULT_JOINT_MODEL
 
 pytestmark = pytest.mark.scores
 
@@ -37,3 +37,12 @@ def test_voc_pictures_give_the_reference_features_regions_and_label_vectors(cli,
 
     assert np.sum(vectors(dataset) * vectors(reference), axis=1).min() > 0.99
     assert "local-cosine §" in cli("run", "-d", "out.h5", "-m", "local-cosine", "-p", "ifs").stdout
+
+
+@pytest.mark.parametrize("name", [DEFAULT_JOINT_MODEL, DEFAULT_ENCODER])
+def test_a_real_tokenizer_leaves_places_for_a_context(name):
+    encoder = zsbench.text_encoder(hub_model(name))
+    found = encoder.encode_after(encoder.token_vectors("the photo of some"), ["dining table"])
+    np.testing.assert_allclose(
+        found, encoder.encode_texts(["the photo of some dining table"]), atol=1e-5
+    )

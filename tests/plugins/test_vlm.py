@@ -174,7 +174,10 @@ def test_a_dualcoop_step_descends_the_literal_loss():
     (total / len(task.train)).backward()
     assert contexts.grad.abs().max() > 0.1
     np.testing.assert_allclose(
-        (start - method.contexts) / 0.002, contexts.grad, atol=1e-3, rtol=1e-2
+        (start - method.contexts) / (0.002 * np.square(start).sum(axis=2).mean()),
+        contexts.grad,
+        atol=1e-3,
+        rtol=1e-2,
     )
 
 

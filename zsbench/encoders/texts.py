@@ -15,7 +15,7 @@ from zsbench.core.task import Precision
 from zsbench.encoders.encoder import TextEncoder
 from zsbench.encoders.hub import choose_device, dtype_of, loading, pretrained, weights_digest
 
-_PLACEHOLDER = "x"
+_PLACEHOLDER = "the"  # It must be one token, which even "a" is not in SigLIP.
 
 
 class TextNetwork(TextEncoder):
