@@ -41,3 +41,11 @@ def test_the_speeds_are_those_of_the_performance_page():
         for work in ("L-MAP plus I-MAP", "One JLRE epoch", "DSP")
     ]
     assert re.findall(r"([\d.]+)\s+times\s+as\s+fast", README) == ratios
+
+
+def test_the_scores_in_a_joint_space_are_those_of_their_page():
+    page = (ROOT / "docs/joint-spaces.md").read_text(encoding="utf-8")
+    measured = {row["method"]: row["VOC2007, SigLIP"].split()[0] for row in first_table(page)}
+    stated = re.findall(r"([\d.]+)\s+under\s+(`[\w-]+`)", README)
+    assert len(stated) == 2
+    assert all(measured[f"{method} §"] == value for value, method in stated)

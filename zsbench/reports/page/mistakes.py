@@ -35,6 +35,8 @@ class Box(NamedTuple):
 class WrongCell(NamedTuple):
     share: float
     """Of the label's instances of the other kind, those on the wrong side of this one."""
+    passed: int
+    """How many those are, which settles ties between rare labels and common ones."""
     row: int
     column: int
 
@@ -60,7 +62,7 @@ def worst_mistakes(
     mistakes = []
     for present in (False, True):
         cells = [cell for c in judged if (cell := _worst_cell(run, c, present, at_hand))]
-        for share, row, column in sorted(cells, key=lambda cell: -cell.share)[:_OF_EACH_KIND]:
+        for share, _, row, column in sorted(cells, reverse=True)[:_OF_EACH_KIND]:
             name = str(run.ids[row])
             try:
                 picture = ImageOps.contain(read_picture(pictures[name]), (_PIXELS, _PIXELS))
@@ -82,8 +84,8 @@ def _worst_cell(run: StoredRun, column: int, present: bool, at_hand: Array) -> W
     if not (len(rows) and len(rivals)):
         return None
     row = rows[np.argmax(wrongness[rows])]
-    share = float(np.mean(rivals < wrongness[row]))
-    return WrongCell(share, int(row), column) if share else None
+    passed = int(np.sum(rivals < wrongness[row]))
+    return WrongCell(passed / len(rivals), passed, int(row), column) if passed else None
 
 
 def _best_region(
