@@ -2,15 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
-from zsbench.core.arrays import Array
+from zsbench.core.arrays import PRESENT, Array
 from zsbench.core.scenario import Scenario
 
 
+@dataclass(kw_only=True)
+class WithRowRule(Scenario):
+    rows: Literal["all", "labelled"] = "all"
+
+    def kept_rows(self, targets: Array) -> Array | None:
+        return (targets == PRESENT).any(axis=1) if self.rows == "labelled" else None
+
+
 @dataclass
-class Generalised(Scenario):
+class Generalised(WithRowRule):
     """Seen and unseen labels compete in one ranking."""
 
     def columns(self, names: Sequence[str], seen: Array) -> Array:
@@ -18,7 +27,7 @@ class Generalised(Scenario):
 
 
 @dataclass
-class Known(Scenario):
+class Known(WithRowRule):
     """Seen labels alone: ordinary multi-label classification."""
 
     def columns(self, names: Sequence[str], seen: Array) -> Array:
@@ -26,7 +35,7 @@ class Known(Scenario):
 
 
 @dataclass
-class Unseen(Scenario):
+class Unseen(WithRowRule):
     """Unseen labels alone: standard zero-shot learning."""
 
     def columns(self, names: Sequence[str], seen: Array) -> Array:

@@ -110,7 +110,7 @@ def test_unseen_file_as_windows_saves_it():
         ("ifs:val=-1", {}, "should be a count"),
         ("ifs:test=0", {}, "left to test on"),
         ("ifs:val=500", {}, "nothing to train on"),
-        ("ifs:unseen_file=absent.txt", {}, "cannot read unseen_file"),
+        ("ifs:unseen_file=absent.txt", {}, "cannot read the list of labels"),
         ("ifs", {"groups": ["a"] * 120}, "one group"),
         ("ifs", {"partition": ["test"] * 120}, "left to train on"),
         ("ifs", {"targets": np.zeros((120, 12))}, "nothing can be learnt"),

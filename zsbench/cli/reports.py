@@ -108,6 +108,7 @@ def compare(
     "--targets", required=True, metavar="FILE", help="A table of labels, a .npy file or a dataset."
 )
 @click.option("--unseen", type=FILE, help="The unseen labels, one on a line.")
+@click.option("--seen", type=FILE, help="With --unseen: labels in neither file take no part.")
 @click.option("--split", type=FILE, help="Take test ids and unseen labels from this split file.")
 @click.option("--separator", metavar="TEXT", help="Between labels, if the targets list them.")
 @options.scenario

@@ -31,6 +31,12 @@ def read_only(values: ArrayLike, dtype: DTypeLike | None = None) -> Array:
     return array
 
 
+def read_only_view(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
 def real_array(values: ArrayLike, what: str) -> Array:
     try:
         array = np.asarray(values)

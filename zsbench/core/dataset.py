@@ -6,6 +6,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from numpy.typing import ArrayLike
 from zsbench._utils.errors import InputError, unknown
 from zsbench._utils.hashing import digest
 from zsbench.core import dataset_checks as checks
-from zsbench.core.arrays import Array, StoredArray, checked_targets, read_only
+from zsbench.core.arrays import Array, StoredArray, checked_targets, read_only, read_only_view
 from zsbench.core.instances import Instances
 from zsbench.core.recipe import Recipe, Wording
 from zsbench.core.views import FEATURES, View, ViewsRead, check_spaces, checked_view, through_view
@@ -177,6 +178,17 @@ class Dataset:
         """A digest of the content, apart from embeddings and views, of which a run reads few."""
         per_row = [self._row_digests, self.targets, self.ids, self.groups, self.partition]
         return digest(*per_row, self.instances.steps, self.labels, self.similarities)
+
+    def with_labels(self, kept: Array) -> Self:
+        """The dataset with only the labels under a mask."""
+        rest = copy.copy(self)
+        rest.labels = tuple(compress(self.labels, kept))
+        rest.targets = read_only_view(self.targets[:, kept])
+        rest.embeddings = {name: read_only(own[kept]) for name, own in self.embeddings.items()}
+        rest.similarities = {
+            n: read_only(m[np.ix_(kept, kept)]) for n, m in self.similarities.items()
+        }
+        return rest
 
     def without_test(self) -> Self:
         """The dataset with its `test` partition put away."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from zsbench._utils.errors import InputError
-from zsbench.core.arrays import Array, real_array
+from zsbench.core.arrays import Array, read_only_view, real_array
 
 
 class Metric(ABC):
@@ -52,9 +52,7 @@ def apply_metric(metric: Metric, scores: Array, targets: Array) -> float | None:
     """The metric's value on checked arrays. An undefined value is None, never NaN."""
     if scores.size == 0:
         return None
-    scores, targets = scores.view(), targets.view()
-    scores.flags.writeable = targets.flags.writeable = False
-    value = metric.compute(scores, targets)
+    value = metric.compute(read_only_view(scores), read_only_view(targets))
     return None if value is None or not math.isfinite(value) else float(value)
 
 

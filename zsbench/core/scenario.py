@@ -12,3 +12,7 @@ class Scenario(ABC):
     @abstractmethod
     def columns(self, names: Sequence[str], seen: Array) -> Array:
         """A boolean mask over all labels, given their names and which of them were seen."""
+
+    def kept_rows(self, targets: Array) -> Array | None:
+        """A mask of the test instances that count, from the chosen labels' targets. None is all."""
+        return None

@@ -3,7 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -59,7 +59,7 @@ class Split:
     """Three sets of a dataset's rows, each given as positions or as a mask, and the seen labels.
 
     `row_rule` records which rows were fit to train on, so that tuning can hold labels out in
-    the same way.
+    the same way. `left_out` is a mask of the labels that take no part at all, seen or unseen.
     """
 
     train: Array
@@ -67,6 +67,7 @@ class Split:
     test: Array
     seen: Array
     row_rule: RowRule = "all"
+    left_out: Array | None = None
 
     def __post_init__(self) -> None:
         for part in ("train", "val", "test"):
@@ -74,9 +75,21 @@ class Split:
             rows = np.flatnonzero(rows) if rows.dtype == bool else np.sort(rows)
             object.__setattr__(self, part, read_only(rows, np.int64))
         object.__setattr__(self, "seen", read_only(self.seen))
+        if self.left_out is not None:
+            left_out = read_only(self.left_out)
+            object.__setattr__(self, "left_out", left_out if left_out.any() else None)
 
     def fingerprint(self) -> str:
-        return digest(self.train, self.val, self.test, self.seen)
+        extra = [] if self.left_out is None else [self.left_out]
+        return digest(self.train, self.val, self.test, self.seen, *extra)
+
+
+def without_left_out(dataset: Dataset, split: Split) -> tuple[Dataset, Split]:
+    """The dataset and the split over the labels that take part."""
+    if split.left_out is None:
+        return dataset, split
+    kept = ~split.left_out
+    return dataset.with_labels(kept), replace(split, seen=split.seen[kept], left_out=None)
 
 
 class Protocol(ABC):
@@ -87,12 +100,15 @@ class Protocol(ABC):
         """One trial's split. Raise `InputError` if the dataset does not allow one."""
 
 
-def rows_by_rule(rule: RowRule, targets: Array, seen: Array) -> Array:
+def rows_by_rule(
+    rule: RowRule, targets: Array, seen: Array, left_out: Array | None = None
+) -> Array:
     """A mask of the rows that may be trained on. An ignored cell may hide an unseen label."""
     if rule == "labelled":
         return (targets[:, seen] == PRESENT).any(axis=1)
     if rule == "clean":
-        return np.all(targets[:, ~seen] == ABSENT, axis=1)
+        unseen = ~seen if left_out is None else ~(seen | left_out)
+        return np.all(targets[:, unseen] == ABSENT, axis=1)
     return np.ones(len(targets), bool)
 
 
@@ -121,6 +137,12 @@ def _check_form(split: Split, dataset: Dataset) -> None:
         raise TypeError(f"split() must return a zsbench.Split, not {type(split).__name__}")
     if split.seen.dtype != bool or split.seen.shape != (len(dataset.labels),):
         raise ValueError("`seen` must be a boolean mask over all labels")
+    if (left_out := split.left_out) is not None and (
+        left_out.dtype != bool or left_out.shape != split.seen.shape or any(left_out & split.seen)
+    ):
+        raise ValueError(
+            "`left_out` must be a boolean mask over all labels, with none that is seen"
+        )
     rows = np.concatenate([split.train, split.val, split.test])
     if len(rows) and (rows.min() < 0 or rows.max() >= len(dataset)):
         raise ValueError("a row is outside the dataset")

@@ -10,6 +10,7 @@ from zsbench.core.parameters import parameters
 from zsbench.core.views import FEATURES
 from zsbench.data.file import DatasetFile, named_files
 from zsbench.gate.baseline import Baseline, BaselineRow, matches_spec
+from zsbench.metrics.ignored import CountingIgnored
 from zsbench.registry.choices import Choice, choose_all
 from zsbench.registry.file_specs import parse_file_spec
 from zsbench.registry.specs import format_value, join_spec, parse_spec
@@ -71,6 +72,7 @@ def _spec(choice: Choice[Any], folder: Path) -> str:
         name = f"{relative(request.folder / file)}:{name}"
     else:
         name, texts = parse_spec(choice.spec)
+    plugin = plugin.metric if isinstance(plugin, CountingIgnored) else plugin
     paths = {key: value for key, value in parameters(plugin).items() if isinstance(value, Path)}
     texts |= {key: format_value(relative(paths[key])) for key in texts if key in paths}
     return join_spec(name, texts)

@@ -129,7 +129,8 @@ def read_targets(targets: str, separator: str | None, scores: Scores) -> Annotat
     path = Path(targets).expanduser()
     if suffix(path) == ".h5" or not (path.suffix or path.is_file()):
         dataset = load_source(choose("dataset", targets))
-        return Annotations(dataset.ids.tolist(), list(dataset.labels), dataset.targets)
+        parts = None if dataset.partition is None else dataset.partition.tolist()
+        return Annotations(dataset.ids.tolist(), list(dataset.labels), dataset.targets, parts)
     if suffix(path) == ".npy":
         truth = _named_like(scores, read_matrix(path), path)
     else:
@@ -164,6 +165,18 @@ def _with_absent_labels(truth: Annotations, scores: Scores) -> Annotations:
         log.warning("no instance has these scored labels: %s", quoted(absent))
     targets = np.pad(truth.targets, [(0, 0), (0, len(absent))])
     return dataclasses.replace(truth, labels=truth.labels + absent, targets=targets)
+
+
+def scored_rows(truth: Annotations, all_scores: Sequence[Scores]) -> Annotations:
+    """The test partition, if no file scores another instance; and else all instances."""
+    test = [row for row, part in enumerate(truth.partition or []) if part == "test"]
+
+    def of_the_test_rows(scores: Scores) -> bool:
+        if scores.ids is None:
+            return len(scores.values) == len(test)
+        return set(match_ids(truth.ids, scores.ids)) <= set(test)
+
+    return truth.take_rows(test) if test and all(map(of_the_test_rows, all_scores)) else truth
 
 
 def split_test_rows(truth: Annotations, test: list[str], split: Path) -> Annotations:

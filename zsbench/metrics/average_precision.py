@@ -1,6 +1,8 @@
 """Mean average precision, over labels and over instances."""
 
+import math
 from dataclasses import dataclass
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -46,24 +48,43 @@ class InstanceMAP(Metric):
         return "with one label, all methods tie" if targets.shape[1] == 1 else None
 
 
-@dataclass
+@dataclass(kw_only=True)
 class LabelMAP(Metric):
     """Mean AP over labels, each of which ranks the instances."""
 
-    heading = "L-MAP"
+    symbol: ClassVar[str] = "L-MAP"
+
+    weighted: bool = False
+    empty: Literal["skip", "zero"] = "skip"
+
+    @property
+    def heading(self) -> str:
+        if self.weighted:  # A label with no positive weighs nothing, whatever it counts as.
+            return f"{self.symbol} weighted"
+        return f"{self.symbol} empty=zero" if self.empty == "zero" else self.symbol
+
+    def precisions(self, scores: Array, targets: Array) -> Array:
+        """The AP of each label that has a positive."""
+        return average_precisions(scores.T, targets.T)
 
     def compute(self, scores: Array, targets: Array) -> float | None:
-        return exact_mean(average_precisions(scores.T, targets.T))
+        precisions = self.precisions(scores, targets)
+        if self.weighted and len(precisions):
+            positives = np.sum(targets == PRESENT, axis=0)
+            return math.fsum(precisions * positives[positives > 0]) / positives.sum()
+        if self.empty == "zero":
+            return math.fsum(precisions) / targets.shape[1]
+        return exact_mean(precisions)
 
     def left_out(self, targets: Array) -> int:
-        return rows_without_positive(targets.T)
+        return 0 if self.empty == "zero" else rows_without_positive(targets.T)
 
 
 @dataclass
 class VocMAP(LabelMAP):
     """Mean over labels of VOC2007's 11-point AP."""
 
-    heading = "VOC-MAP"
+    symbol = "VOC-MAP"
 
-    def compute(self, scores: Array, targets: Array) -> float | None:
-        return exact_mean(eleven_point_precisions(scores.T, targets.T))
+    def precisions(self, scores: Array, targets: Array) -> Array:
+        return eleven_point_precisions(scores.T, targets.T)

@@ -10,7 +10,7 @@ from zsbench._utils.errors import InputError, Unsupported, plugin_code
 from zsbench.core.dataset import Dataset
 from zsbench.core.method import Method, fit_method
 from zsbench.core.recipe import Recipe
-from zsbench.core.split import Draw, Split, draw_split, method_seed
+from zsbench.core.split import Draw, Split, draw_split, method_seed, without_left_out
 from zsbench.core.task import OnLog, make_task
 from zsbench.models.model import Model, Training, ViewRecord
 from zsbench.registry.choices import choose, load_source
@@ -48,6 +48,8 @@ def fit(
     else:
         drawing = choose("protocol", protocol)
         split = draw_split(drawing.plugin, drawing.spec, data, draw)
+    fingerprint = data.fingerprint()
+    data, split = without_left_out(data, split)
     task = make_task(data, embedding, split, seed=method_seed(draw), on_log=on_log)
     with runtime(threads, task.precision), plugin_code(f"method {chosen.spec} failed"):
         try:
@@ -58,7 +60,7 @@ def fit(
     vectors = data.label_vectors(embedding)
     training = Training(
         dataset=data.name,
-        fingerprint=data.fingerprint(),
+        fingerprint=fingerprint,
         embedding=vectors.name,
         label_space=data.embedding_spaces.get(vectors.name),
         seed=task.seed,

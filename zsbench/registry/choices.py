@@ -11,14 +11,15 @@ from zsbench._utils.errors import InputError, PluginError, plugin_code, unknown
 from zsbench.core.dataset import Dataset, DatasetSource, InMemory
 from zsbench.core.method import Method
 from zsbench.core.metric import Metric
-from zsbench.core.parameters import parameters, required
+from zsbench.core.parameters import defaults, parameters, required
 from zsbench.core.scenario import Scenario
 from zsbench.core.split import Protocol
 from zsbench.data.file import DatasetFile, data_folders, named_files
+from zsbench.metrics.ignored import CountingIgnored
 from zsbench.registry import discovery
 from zsbench.registry.file_specs import load_class, parse_file_spec
 from zsbench.registry.parameters import build, changed_parameters, checked
-from zsbench.registry.specs import format_spec, parse_spec
+from zsbench.registry.specs import format_spec, parse_spec, parse_value
 from zsbench.splits.file import SavedSplits
 
 P = TypeVar("P")
@@ -126,13 +127,27 @@ def _from_text(kind: str, spec: str, folder: Path) -> tuple[Any, Iterable[str]]:
     path = folder / os.path.expanduser(spec)  # noqa: PTH111 - Path's raises on an unknown ~name
     if unpackaged := parse_file_spec(spec):
         file, name, texts = unpackaged
-        return build(load_class(folder / file, name, BASES[kind]), name, texts, folder), texts
+        return _built(load_class(folder / file, name, BASES[kind]), name, texts, folder), texts
     if kind == "protocol" and SavedSplits.holds(path):
         return SavedSplits(path), ()
     if kind == "dataset" and (data := _dataset_file(spec, path)):
         return DatasetFile(data.resolve()), ()
     name, texts = parse_spec(spec)
-    return build(discovery.find(kind, name).load(BASES[kind]), name, texts, folder), texts
+    return _built(discovery.find(kind, name).load(BASES[kind]), name, texts, folder), texts
+
+
+def _built(cls: type, name: str, texts: Mapping[str, str], folder: Path) -> Any:
+    """Every metric takes `ignored=`, unless it has a parameter of that name itself."""
+    if not issubclass(cls, Metric) or "ignored" in defaults(cls):
+        return build(cls, name, texts, folder)
+    own = dict(texts)
+    ignored = str(parse_value(own.pop("ignored", "skip")))
+    metric = build(cls, name, own, folder)
+    if ignored not in ("skip", "absent", "present"):
+        raise InputError(
+            f"{name}: ignored={ignored} is not valid: should be skip, absent or present"
+        )
+    return metric if ignored == "skip" else CountingIgnored(metric, ignored)
 
 
 def _dataset_file(spec: str, path: Path) -> Path | None:

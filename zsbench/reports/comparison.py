@@ -93,10 +93,12 @@ def headline_measures(
     for rivals in by_benchmark(outcomes):
         scored = [m for m in measures if any(o.value_of(m).value is not None for o in rivals)]
         if not all_scenarios and scored:
-            first = next((m for m in scored if m.scenario == "unseen"), scored[0])
+            first = next((m for m in scored if m.scenario.partition(":")[0] == "unseen"), scored[0])
             scored = [m for m in scored if m.scenario == first.scenario]
         if not all_metrics:
-            scored = [m for m in scored if m.metric in ("l-map", "i-map")] or scored
+            scored = [
+                m for m in scored if m.metric.partition(":")[0] in ("l-map", "i-map")
+            ] or scored
         chosen += scored
     return [measure for measure in measures if measure in chosen]
 

@@ -21,6 +21,7 @@ from zsbench.store.outcomes import (
     Benchmark,
     MeasureRecord,
     Outcome,
+    Value,
     by_benchmark,
     by_kind,
     by_method,
@@ -64,6 +65,9 @@ def _table(
                 [n for r in done if r.metric == m.metric for n in r.left_out] for m in measures
             ]
             notes += left_out_note(measures, counts)
+            notes += kept_rows_note(
+                measures[0], [(o.value_of(measures[0]), o.split.test) for o in outcomes]
+            )
     gaps = (f"{row.name} {row.status}: {row.reason}" for row in rows if row.status != "done")
     notes += dict.fromkeys(gaps)
     trials = by_method(by_benchmark(outcomes)[0])[0]
@@ -203,6 +207,14 @@ def _split_notes(trials: list[Outcome]) -> list[str]:
             "validation instances."
         )
     return notes
+
+
+def kept_rows_note(measure: MeasureRecord, found: list[tuple[Value, int]]) -> list[str]:
+    """`found` has each run's value, and its number of test instances."""
+    kept = [(value.instances, total) for value, total in found if value.instances]
+    if all(count == total for count, total in kept):
+        return []
+    return [f"{measure.scenario} keeps {span(count for count, _ in kept)} of the test instances."]
 
 
 def left_out_note(measures: list[MeasureRecord], counts: list[list[int]]) -> list[str]:

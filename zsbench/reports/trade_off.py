@@ -25,8 +25,8 @@ class TradeOff:
     def __init__(self, results: Results, outcomes: list[Outcome], k: int) -> None:
         self.results, self.k = results, k
         measures = results.manifest.measures
-        self.known = {m.metric: m for m in measures if m.scenario == "known"}
-        self.unseen = [m for m in measures if m.scenario == "unseen" and m.metric in self.known]
+        self.known = {m.metric: m for m in _under("known", measures)}
+        self.unseen = [m for m in _under("unseen", measures) if m.metric in self.known]
         self.joint = [
             MeasureRecord(key=key, scenario="joint", metric=key, heading=h, higher_is_better=True)
             for key, h in [
@@ -63,6 +63,13 @@ class TradeOff:
             numbers |= zip((measure.key for measure in self.joint), joint, strict=True)
         values = {key: Value(value=number) for key, number in numbers.items()}
         return outcome.model_copy(update={"values": values, "tuned": None})
+
+
+def _under(scenario: str, measures: list[MeasureRecord]) -> list[MeasureRecord]:
+    """The measures of a scenario, in the first of its variants that the study has."""
+    specs = (m.scenario for m in measures if m.scenario.partition(":")[0] == scenario)
+    first = next(specs, None)
+    return [measure for measure in measures if measure.scenario == first]
 
 
 def harmonic_mean(seen: float | None, unseen: float | None) -> float | None:

@@ -12,7 +12,7 @@ from zsbench._utils.errors import InputError, some
 from zsbench._utils.formats import read_json, write_json
 from zsbench.core.arrays import Array
 from zsbench.core.dataset import Dataset
-from zsbench.core.split import Draw, Protocol, RowRule, Split
+from zsbench.core.split import Draw, Protocol, RowRule, Split, without_left_out
 
 _PATTERN = "split-*.json"
 
@@ -31,6 +31,7 @@ class SplitRecord(BaseModel):
     labels: list[str] = []
     """In the dataset's order, which is that of the columns of a bare matrix of scores."""
     unseen: list[str]
+    left_out: list[str] = []
     train: list[str]
     val: list[str] = []
     test: list[str]
@@ -46,6 +47,8 @@ def saved_splits(folder: Path) -> dict[Path, SplitRecord]:
 
 
 def record_of(split: Split, dataset: Dataset, draw: Draw, protocol: str, dev: bool) -> SplitRecord:
+    everything = dataset.labels
+    dataset, split = without_left_out(dataset, split)
     return SplitRecord(
         dataset=dataset.name,
         protocol=protocol,
@@ -55,6 +58,7 @@ def record_of(split: Split, dataset: Dataset, draw: Draw, protocol: str, dev: bo
         row_rule=split.row_rule,
         labels=list(dataset.labels),
         unseen=sorted(np.array(dataset.labels)[~split.seen].tolist()),
+        left_out=sorted(set(everything) - set(dataset.labels)),
         train=dataset.ids[split.train].tolist(),
         val=dataset.ids[split.val].tolist(),
         test=dataset.ids[split.test].tolist(),
@@ -101,12 +105,18 @@ class SavedSplits(Protocol):
         if repeated := [name for name, count in uses.items() if count > 1]:
             raise InputError(f"{path} lists these ids more than once: {some(repeated)}")
         labels = np.array(dataset.labels)
+        unseen, left_out = (
+            _mask(own, labels, path, "labels") for own in (record.unseen, record.left_out)
+        )
+        if both := labels[unseen & left_out].tolist():
+            raise InputError(f"{path} has these labels as both unseen and left out: {some(both)}")
         return Split(
             _mask(record.train, dataset.ids, path, "ids"),
             _mask(record.val, dataset.ids, path, "ids"),
             _mask(record.test, dataset.ids, path, "ids"),
-            ~_mask(record.unseen, labels, path, "labels"),
+            ~(unseen | left_out),
             record.row_rule,
+            left_out,
         )
 
 

@@ -1,14 +1,14 @@
 """The built-in protocols (Wang and Chen, section 4.1.2)."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 from pydantic import AfterValidator
 
-from zsbench._utils.errors import InputError, unknown
+from zsbench._utils.errors import InputError, some, unknown
 from zsbench.core.arrays import PRESENT, Array
 from zsbench.core.dataset import Dataset
 from zsbench.core.split import Draw, Protocol, RowRule, Split, rows_by_rule
@@ -44,10 +44,12 @@ class InstanceFirst(Protocol):
     val: Size = 0.2
     test: Size = 0.2
     train: RowRule = "all"
+    _: KW_ONLY
+    seen_file: Path | None = None
 
     def split(self, dataset: Dataset, draw: Draw) -> Split:
-        seen = _seen_labels(self, dataset, draw, self.train)
-        return _instance_first(self, dataset, draw, seen, self.train)
+        seen, left_out = _labels(self, dataset, draw, self.train)
+        return _instance_first(self, dataset, draw, seen, self.train, left_out)
 
 
 @dataclass
@@ -57,13 +59,15 @@ class LabelFirst(Protocol):
     unseen: Size | None = None
     unseen_file: Path | None = None
     val: Size = 0.2
+    _: KW_ONLY
+    seen_file: Path | None = None
 
     def split(self, dataset: Dataset, draw: Draw) -> Split:
-        seen = _seen_labels(self, dataset, draw, "clean")
-        clean = rows_by_rule("clean", dataset.targets, seen)
+        seen, left_out = _labels(self, dataset, draw, "clean")
+        clean = rows_by_rule("clean", dataset.targets, seen, left_out)
         rest = np.flatnonzero(clean)
         val = _draw_rows(dataset, draw, rest, self.val, "val")
-        return Split(np.setdiff1d(rest, val), val, ~clean, seen, "clean")
+        return Split(np.setdiff1d(rest, val), val, ~clean, seen, "clean", left_out)
 
 
 def usual_unseen_count(targets: Array, rule: RowRule) -> int:
@@ -75,19 +79,24 @@ def usual_unseen_count(targets: Array, rule: RowRule) -> int:
 
 
 def _instance_first(
-    sizes: InstanceFirst | Supervised, dataset: Dataset, draw: Draw, seen: Array, rule: RowRule
+    sizes: InstanceFirst | Supervised,
+    dataset: Dataset,
+    draw: Draw,
+    seen: Array,
+    rule: RowRule,
+    left_out: Array | None = None,
 ) -> Split:
     test = dataset.rows_in("test")
     given_val = dataset.rows_in("val")
     if len(test) == 0:
         free = np.setdiff1d(np.arange(len(dataset)), given_val)
         test = _draw_rows(dataset, draw, free, sizes.test, "test")
-    rest = np.setdiff1d(np.flatnonzero(rows_by_rule(rule, dataset.targets, seen)), test)
+    rest = np.setdiff1d(np.flatnonzero(rows_by_rule(rule, dataset.targets, seen, left_out)), test)
     if len(given_val):
         val = np.intersect1d(rest, given_val)
     else:
         val = _draw_rows(dataset, draw, rest, sizes.val, "val")
-    return Split(np.setdiff1d(rest, val), val, test, seen, rule)
+    return Split(np.setdiff1d(rest, val), val, test, seen, rule, left_out)
 
 
 def _draw_rows(dataset: Dataset, draw: Draw, rows: Array, size: float, part: str) -> Array:
@@ -106,6 +115,21 @@ def _draw_rows(dataset: Dataset, draw: Draw, rows: Array, size: float, part: str
             f"the {part} set takes whole groups, and all {len(rows)} rows are in one group{remedy}"
         )
     return drawn
+
+
+def _labels(
+    choice: InstanceFirst | LabelFirst, dataset: Dataset, draw: Draw, rule: RowRule
+) -> tuple[Array, Array | None]:
+    """Masks of the seen labels, and of any that are in neither of two files."""
+    not_unseen = _seen_labels(choice, dataset, draw, rule)
+    if choice.seen_file is None:
+        return not_unseen, None
+    if choice.unseen_file is None:
+        raise InputError("seen_file= needs unseen_file= too")
+    seen = np.isin(dataset.labels, _read_names(choice.seen_file, dataset.labels))
+    if both := np.array(dataset.labels)[seen & ~not_unseen].tolist():
+        raise InputError(f"{choice.seen_file} and {choice.unseen_file} both name {some(both)}")
+    return seen, not_unseen & ~seen
 
 
 def _seen_labels(
@@ -138,7 +162,7 @@ def _read_names(path: Path, labels: tuple[str, ...]) -> list[str]:
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except (OSError, UnicodeError) as error:
-        raise InputError(f"cannot read unseen_file {path} as UTF-8 text: {error}") from None
+        raise InputError(f"cannot read the list of labels {path} as UTF-8 text: {error}") from None
     names = [line if line in labels else line.strip() for line in lines if line.strip()]
     if not names:
         raise InputError(f"{path} names no label")

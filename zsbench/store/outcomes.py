@@ -59,8 +59,9 @@ class Value(Frozen):
     """What one measure found in one run."""
 
     value: float | None = None
+    instances: int = 0
     labels: int = 0
-    """How many columns the scenario chose."""
+    """How many rows and columns the scenario chose."""
     left_out: int = 0
     warning: str | None = None
     error: str | None = None
@@ -95,7 +96,9 @@ class SplitSummary(Frozen):
             val=len(split.val),
             test=len(split.test),
             seen=int(split.seen.sum()),
-            unseen=int((~split.seen).sum()),
+            unseen=int(
+                (~split.seen).sum() - (0 if split.left_out is None else split.left_out.sum())
+            ),
             seen_without_positive=int((~positives.any(axis=0)).sum()),
             test_groups=test_groups,
             shared_groups=shared_groups,

@@ -23,14 +23,22 @@ _SCORES_AT_ONCE = 1 << 24
 
 
 def gather_details(method: Method, test: Instances, labels: Labels, truth: Truth) -> Details:
-    words = unit_length(labels.embeddings)
-    cosines = words @ words.T
-    np.fill_diagonal(cosines, -1)
     rows = _sample_rows(truth)
     steps = _step_scores(method, test.take(rows), labels)
-    return Details(
-        cosines[:, labels.seen].max(axis=1), rows, steps, *_regions(method, test, labels)
-    )
+    return Details(_nearest_seen(labels), rows, steps, *_regions(method, test, labels))
+
+
+def _nearest_seen(labels: Labels) -> Array:
+    """Each label's cosine to the nearest other seen one, without holding all pairs at once."""
+    words, seen = unit_length(labels.embeddings), np.flatnonzero(labels.seen)
+    nearest = np.full(len(words), -1, np.float32)
+    size = max(1, _SCORES_AT_ONCE // len(words))
+    for start in range(0, len(seen), size):
+        some = seen[start : start + size]
+        cosines = words[some] @ words.T
+        cosines[np.arange(len(some)), some] = -1
+        np.maximum(nearest, cosines.max(axis=0), out=nearest)
+    return nearest
 
 
 def _regions(method: Method, test: Instances, labels: Labels) -> tuple[Array, ...]:

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from zsbench._utils.errors import InputError, PluginError, plugin_code
+from zsbench._utils.errors import InputError, PluginError, plugin_code, some
 from zsbench._utils.formats import read_json
 from zsbench._utils.grouping import grouped
 from zsbench.core.arrays import Array
 from zsbench.core.metric import checked_scores
+from zsbench.importers.annotations import Annotations
 from zsbench.importers.readers.files import suffix
 from zsbench.importers.readers.table import read_names
-from zsbench.importers.scores import Scores, read_targets, seen_mask, split_test_rows
-from zsbench.reports.result_tables import left_out_note
+from zsbench.importers.scores import Scores, read_targets, scored_rows, seen_mask, split_test_rows
+from zsbench.reports.result_tables import kept_rows_note, left_out_note
 from zsbench.reports.tables import Cell, Table, cells, percent
 from zsbench.splits.file import SplitRecord
 from zsbench.store.outcomes import MeasureRecord, Value
@@ -33,7 +34,8 @@ class Evaluation:
     measures: list[MeasureRecord]
     values: dict[str, dict[str, Value]]
     """For each file of scores, each measure's value by its key."""
-    sizes: str
+    instances: int
+    labels: str
 
     def records(self) -> list[dict[str, Any]]:
         """With the keys of `zsbench run --format json`, as of one trial."""
@@ -55,7 +57,7 @@ class Evaluation:
 
     def tables(self) -> list[Table]:
         scenarios = grouped(self.measures, lambda measure: measure.scenario)
-        blocks, notes = [], [f"Percent. {self.sizes}"]
+        blocks, notes = [], [f"Percent. {self.instances:,} instances; {self.labels}."]
         for measures in scenarios:
             lines: list[list[Cell]] = []
             for name, own in self.values.items():
@@ -64,6 +66,7 @@ class Evaluation:
             blocks.append(lines)
             first = next(iter(self.values.values()))
             notes += left_out_note(measures, [[first[m.key].left_out] for m in measures])
+            notes += kept_rows_note(measures[0], [(first[measures[0].key], self.instances)])
         headings = ["Scenario", "Scores", *(measure.heading for measure in scenarios[0])]
         return [Table(self.targets, headings, blocks, 2, notes)]
 
@@ -74,36 +77,59 @@ def evaluate_files(
     unseen: Path | None = None,
     split: Path | None = None,
     separator: str | None = None,
+    seen: Path | None = None,
     **choices: Any,
 ) -> Evaluation:
     """`choices` are `scenario` and `metric`. Without unseen labels, only `gzsl` is a default."""
     if unseen and split:
         raise InputError("give --unseen or --split, not both: a split names its unseen labels")
+    if seen and not unseen:
+        raise InputError("--seen needs --unseen too")
     all_scores = [Scores.read(path) for path in dict.fromkeys(score_files)]
     record = read_json(split, SplitRecord) if split else None
     if record and record.labels:
         all_scores = [scores.named(record.test, record.labels) for scores in all_scores]
     truth = read_targets(targets, separator, all_scores[0])
     hidden = read_names(unseen, "label") if unseen else []
+    unnamed = suffix(Path(targets)) == ".npy"
     if split and record:
         truth, hidden = split_test_rows(truth, record.test, split), record.unseen
-    unnamed = suffix(Path(targets)) == ".npy"
-    seen = seen_mask(truth.labels, hidden, unseen or split, by_number=unnamed)
-
-    study = read_study(None, choices if hidden else {"scenario": "gzsl"} | choices)
-    measures = choose_measures(study)
-    needed = _needed_labels(measures, truth.labels, seen)
-    values = {}
+        truth = truth.take_labels(
+            np.flatnonzero(seen_mask(truth.labels, record.left_out, split, unnamed)).tolist()
+        )
+    else:
+        truth = scored_rows(truth, all_scores)
     for scores in all_scores:
         if scores.ids is None and not unnamed:
             log.warning("%s has no names: it is taken in the targets' order", scores.path)
+    if seen:
+        truth, all_scores = _only_listed(truth, all_scores, seen, hidden, unnamed)
+    is_seen = seen_mask(truth.labels, hidden, unseen or split, by_number=unnamed)
+
+    study = read_study(None, choices if hidden else {"scenario": "gzsl"} | choices)
+    measures = choose_measures(study)
+    needed = _needed_labels(measures, truth.labels, is_seen)
+    values = {}
+    for scores in all_scores:
         matrix = checked_scores(scores.joined(truth.ids, truth.labels, needed), truth.targets.shape)
-        judged = Truth(truth.targets, tuple(truth.labels), seen)
+        judged = Truth(truth.targets, tuple(truth.labels), is_seen)
         values[str(scores.path)] = take_measures(measures, [matrix], judged)
     records = [measure.record for measure in measures]
     _announce(records, list(values.values()))
-    labels = f"{seen.sum():,} seen and {(~seen).sum():,} unseen labels"
-    return Evaluation(targets, records, values, f"{len(truth.ids):,} instances; {labels}.")
+    labels = f"{is_seen.sum():,} seen and {(~is_seen).sum():,} unseen labels"
+    return Evaluation(targets, records, values, len(truth.ids), labels)
+
+
+def _only_listed(
+    truth: Annotations, all_scores: list[Scores], seen: Path, unseen: list[str], by_number: bool
+) -> tuple[Annotations, list[Scores]]:
+    """Without the labels that are in neither list. A bare matrix still has a column for each."""
+    named = [scores.named(truth.ids, truth.labels) for scores in all_scores]
+    is_seen = ~seen_mask(truth.labels, read_names(seen, "label"), seen, by_number)
+    is_unseen = ~seen_mask(truth.labels, unseen, None, by_number)
+    if both := np.array(truth.labels)[is_seen & is_unseen].tolist():
+        raise InputError(f"--seen and --unseen both name {some(both)}")
+    return truth.take_labels(np.flatnonzero(is_seen | is_unseen).tolist()), named
 
 
 def _needed_labels(measures: list[Measure], labels: list[str], seen: Array) -> Array:

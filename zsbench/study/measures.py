@@ -9,7 +9,7 @@ import numpy as np
 
 from zsbench._utils.errors import InputError, PluginError, plugin_code
 from zsbench._utils.grouping import grouped
-from zsbench.core.arrays import Array
+from zsbench.core.arrays import Array, read_only_view
 from zsbench.core.metric import Metric, apply_metric
 from zsbench.core.scenario import Scenario
 from zsbench.registry.choices import Choice, choose_all
@@ -67,7 +67,7 @@ def take_measures(
             columns: tuple[Array, Array] | None = None
             for measure in same_scenario:
                 try:
-                    columns = columns or _columns(measure.scenario, scores, truth)
+                    columns = columns or _chosen_cells(measure.scenario, scores, truth)
                     value = _value(measure.metric, *columns, first=not repeats[measure.key])
                 except (PluginError, InputError) as error:
                     value = Value(error=str(error))
@@ -82,7 +82,13 @@ def _value(metric: Choice[Metric], scores: Array, targets: Array, first: bool) -
         if not (first and targets.size):
             return Value(value=value)
         left_out, warning = int(metric.plugin.left_out(targets)), metric.plugin.warning(targets)
-        return Value(value=value, labels=targets.shape[1], left_out=left_out, warning=warning)
+        return Value(
+            value=value,
+            instances=len(targets),
+            labels=targets.shape[1],
+            left_out=left_out,
+            warning=warning,
+        )
 
 
 def _mean(repeats: list[Value]) -> Value:
@@ -92,11 +98,16 @@ def _mean(repeats: list[Value]) -> Value:
     return repeats[0].model_copy(update={"value": fmean(defined) if defined else None})
 
 
-def _columns(scenario: Choice[Scenario], scores: Array, truth: Truth) -> tuple[Array, Array]:
+def _chosen_cells(scenario: Choice[Scenario], scores: Array, truth: Truth) -> tuple[Array, Array]:
     with plugin_code(f"scenario {scenario.spec} failed"):
         mask = np.asarray(scenario.plugin.columns(truth.labels, truth.seen.copy()))
         if mask.dtype != bool or mask.shape != truth.seen.shape:
             raise ValueError("columns() must return a boolean mask over all labels")
-    if mask.all():
-        return scores, truth.targets
-    return scores.compress(mask, axis=1), truth.targets.compress(mask, axis=1)
+        targets = truth.targets
+        if not mask.all():
+            scores, targets = scores.compress(mask, axis=1), targets.compress(mask, axis=1)
+        if (rows := scenario.plugin.kept_rows(read_only_view(targets))) is None:
+            return scores, targets
+        if rows.dtype != bool or rows.shape != (len(targets),):
+            raise ValueError("kept_rows() must return a boolean mask over the test instances")
+    return scores[rows], targets[rows]

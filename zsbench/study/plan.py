@@ -11,7 +11,7 @@ from zsbench._utils.errors import InputError, PluginError
 from zsbench.core.dataset import Dataset, DatasetSource
 from zsbench.core.method import Method, Space
 from zsbench.core.parameters import fresh
-from zsbench.core.split import Draw, Protocol, Split, draw_split, method_seed
+from zsbench.core.split import Draw, Protocol, Split, draw_split, method_seed, without_left_out
 from zsbench.data.file import DatasetFile
 from zsbench.registry.choices import Choice, MissingDataset, choose_all, distinct_name
 from zsbench.splits.file import SavedSplits
@@ -149,5 +149,6 @@ def _tunings(
     """All methods are tuned on the same rows and labels, with the same budget."""
     if not any(method.space for method in methods):
         return [None] * len(methods)
+    dataset, split = without_left_out(dataset, split)
     selection = draw_tuning_split(study.selection, split, dataset, draw)
     return [Tuning(m.space, study.tune_budget, *selection) if m.space else None for m in methods]

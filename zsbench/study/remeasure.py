@@ -129,6 +129,7 @@ def replay(stored: StoredRun, method: Method, dataset: Dataset) -> Iterator[Arra
     info = stored.info
     method = fresh(method, **typed_parameters(method, info.tuned or {}))
     method.load_state(unpack(info.state, stored.state_arrays))
+    dataset = dataset.with_labels(np.isin(dataset.labels, stored.truth.labels))
     test = dataset.instances.take(np.searchsorted(dataset.ids, stored.ids))
     labels = labels_of(dataset, info.embedding, stored.truth.seen)
     return score_matrices(method, test, labels, info.method_seed)

@@ -19,7 +19,7 @@ from zsbench.core.arrays import Array
 from zsbench.core.dataset import Dataset
 from zsbench.core.method import Method, fit_method, score_matrices
 from zsbench.core.parameters import parameters
-from zsbench.core.split import Draw, Split
+from zsbench.core.split import Draw, Split, without_left_out
 from zsbench.core.task import OnLog, Precision, make_task
 from zsbench.registry.choices import Choice
 from zsbench.registry.specs import format_value
@@ -130,7 +130,8 @@ def execute(run: Run, measures: Sequence[Measure], on_log: OnLog) -> StoredRun:
     # Loading torch before the first fit means that a method which imports it late is seeded too.
     from zsbench.training.runtime import runtime
 
-    dataset, embedding, split = run.load_dataset(), run.setting.embedding, run.split
+    dataset, split = without_left_out(run.load_dataset(), run.split)
+    embedding = run.setting.embedding
     curve: list[dict[str, float]] = []
 
     def log(values: dict[str, float]) -> None:
