@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
@@ -101,6 +101,7 @@ class BiLevelAttention(Network):
 class BiAM(Head):
     """Regions attend to one another and to the whole scene, and each label takes its best."""
 
+    lr: PositiveFloat = 3e-4
     hidden: PositiveInt = 64
     heads: PositiveInt = 8
     k: PositiveInt | None = None

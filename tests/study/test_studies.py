@@ -12,6 +12,16 @@ SIZES = {"audioset": (600, 140), "breakfast": (900, 47), "charades": (2600, 157)
 
 
 def stand_in(name):
+    if name.startswith("coco"):
+        lists = sorted(built_in_studies()[name].parent.glob("labels/coco-65-15-*"))
+        labels = [label for path in lists for label in path.read_text().splitlines()]
+        targets = np.random.default_rng(0).random((400, 80)) < 0.03
+        return samples.dataset(count=400, width=80, labels=labels, targets=targets)
+    if name == "nus-wide":
+        partition = ["train"] * 5200 + ["test"] * 100
+        return samples.dataset(
+            count=5300, partition=partition, published_unseen=["label 0", "label 1"]
+        )
     count, width = next(size for prefix, size in SIZES.items() if name.startswith(prefix))
     rng = np.random.default_rng(0)
     return samples.dataset(
@@ -38,7 +48,7 @@ def test_a_study_runs_shrunk(name):
     budget = {"tune_budget": 1} if study.tune else {}
     results = zsbench.run(name, datasets=datasets, methods=methods, trials=1, **budget)
     assert len(results.outcomes) == len(datasets) * len(study.protocols) * len(methods)
-    assert all(row.mean is not None for row in results.rows)
+    assert all(row.mean is not None for row in results.rows if not row.open_vocabulary)
     table = results.table("markdown")
     assert all(f"| {item.name}" in table for item in study.methods)
 

@@ -71,10 +71,19 @@ def voc(**given: Any) -> None:
 
 @import_dataset.command()
 @annotation_files
+@click.option("--test-list", type=FILE, help="The pictures to test on, by file name or image id.")
 @shared.every_kind
 def coco(**given: Any) -> None:
     """COCO's instances files. Of a train and a val file, val becomes the test partition."""
     _import("import_coco", given)
+
+
+@import_dataset.command("nus-wide")
+@release
+@shared.every_kind
+def nus_wide(**given: Any) -> None:
+    """NUS-WIDE's 925 seen tags and 81 unseen concepts, from its four archives of annotations."""
+    _import("import_nus_wide", given)
 
 
 @import_dataset.command()

@@ -24,6 +24,11 @@ from zsbench.cli.options import NEW_FILE
     help="Repeats.  [default: kitchen, which is synthetic]",
 )
 @options.specs("-m", "--method", help="A method or `all`. Repeats.")
+@options.specs(
+    "--sweep",
+    metavar="PARAMETER=VALUE,...",
+    help="Run each method that has the parameter under each value. Repeats.",
+)
 @options.protocol
 @options.scenario
 @options.metric
@@ -63,6 +68,11 @@ from zsbench.cli.options import NEW_FILE
 @click.option("--out", default="results/runs", show_default=True, metavar="DIR", help="Run store.")
 @click.option("--save-baseline", metavar="FILE", help="Write the scores for `zsbench check`.")
 @options.calibrate
+@click.option(
+    "--layout",
+    type=click.Choice(["blocks", "paper"]),
+    help="Scenarios as blocks of lines, or side by side.  [default: blocks]",
+)
 @options.output_format
 def run(study: str | None, output_format: str, dry_run: bool, **choices: Any) -> None:
     """Cross methods with datasets and protocols, and print the tables.
@@ -71,6 +81,9 @@ def run(study: str | None, output_format: str, dry_run: bool, **choices: Any) ->
     A SPEC is `name` or `name:key=value,key=value`. `zsbench list` shows what there is.
     """
     _import_harness()
+    from zsbench.study.sweeps import parse_sweeps
+
+    choices["sweep"] = parse_sweeps(choices["sweep"]) or None
     if dry_run:
         _list_runs(study, output_format, **options.given(choices))
     else:

@@ -61,6 +61,7 @@ class Dataset:
         space: str | None = None,
         views: Mapping[str, View | StoredArray] | None = None,
         embedding_spaces: Mapping[str, str] | None = None,
+        published_unseen: ArrayLike | None = None,
     ) -> None:
         checks.check_features(features)
         count = features.shape[0]
@@ -87,6 +88,11 @@ class Dataset:
         self.partition = None
         if partition is not None:
             self.partition = read_only(checks.partition(partition, count)[order])
+        self.published_unseen = (
+            None
+            if published_unseen is None
+            else checks.published_unseen(published_unseen, self.labels)
+        )
         self.embeddings = checks.label_matrices(embeddings, "embeddings", width)
         self.similarities = checks.label_matrices(similarities or {}, "similarities", width, width)
         self.default_embedding = checks.default_embedding(default_embedding, self.embeddings)
@@ -184,6 +190,7 @@ class Dataset:
         rest = copy.copy(self)
         rest.labels = tuple(compress(self.labels, kept))
         rest.targets = read_only_view(self.targets[:, kept])
+        rest.published_unseen = None
         rest.embeddings = {name: read_only(own[kept]) for name, own in self.embeddings.items()}
         rest.similarities = {
             n: read_only(m[np.ix_(kept, kept)]) for n, m in self.similarities.items()

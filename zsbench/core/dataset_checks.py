@@ -65,6 +65,13 @@ def partition(values: ArrayLike, count: int) -> Array:
     return parts
 
 
+def published_unseen(values: ArrayLike, labels: tuple[str, ...]) -> tuple[str, ...]:
+    listed = unique_names(values, "published_unseen").tolist()
+    if strays := sorted(set(listed) - set(labels)):
+        raise InputError(f"published_unseen must name labels, but has {some(map(repr, strays))}")
+    return tuple(listed)
+
+
 def lengths(values: ArrayLike, shape: tuple[int, ...]) -> Array:
     array = real_array(values, "lengths")
     steps = shape[1] if len(shape) == 3 else 1

@@ -79,6 +79,10 @@ class Split:
             left_out = read_only(self.left_out)
             object.__setattr__(self, "left_out", left_out if left_out.any() else None)
 
+    @property
+    def unseen(self) -> Array:
+        return ~self.seen if self.left_out is None else ~(self.seen | self.left_out)
+
     def fingerprint(self) -> str:
         extra = [] if self.left_out is None else [self.left_out]
         return digest(self.train, self.val, self.test, self.seen, *extra)

@@ -28,7 +28,7 @@ FORMAT, VERSION = "zsbench-dataset", 1
 STREAM_ABOVE_BYTES = 1 << 30
 
 _REQUIRED = ("features", "targets", "labels", "ids", "embeddings")
-_OPTIONAL = ("lengths", "partition", "groups", "similarities")
+_OPTIONAL = ("lengths", "partition", "groups", "similarities", "published_unseen")
 
 
 class NewEmbedding(NamedTuple):
@@ -142,6 +142,7 @@ def save_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
         "ids": dataset.ids,
         "groups": dataset.groups,
         "partition": dataset.partition,
+        "published_unseen": dataset.published_unseen,
     }
     with atomic_path(Path(path)) as temporary, h5py.File(temporary, "w") as file:
         file.attrs.update(format=FORMAT, version=VERSION, name=dataset.name)

@@ -41,6 +41,7 @@ class Annotations:
     groups: list[str] | None = None
     has_columns: bool = True
     """Whether the source lists the labels in an order, or only mentions those that are present."""
+    published_unseen: list[str] | None = None
 
     @classmethod
     def of_sets(
@@ -71,7 +72,9 @@ class Annotations:
 
     def take_labels(self, columns: Sequence[int]) -> Self:
         labels = [self.labels[column] for column in columns]
-        return dataclasses.replace(self, labels=labels, targets=self.targets[:, list(columns)])
+        unseen = [name for name in self.published_unseen or () if name in labels] or None
+        targets = self.targets[:, list(columns)]
+        return dataclasses.replace(self, labels=labels, targets=targets, published_unseen=unseen)
 
 
 def read_annotations(

@@ -111,6 +111,7 @@ def assemble(
                 ids=kept.ids,
                 partition=kept.partition,
                 groups=kept.groups,
+                published_unseen=kept.published_unseen,
                 embeddings={
                     name: np.stack([own.vectors[label] for label in kept.labels])
                     for name, own in embeddings.items()

@@ -20,7 +20,7 @@ from zsbench.importers.aliases import Aliases
 from zsbench.importers.annotations import Annotations, read_annotations
 from zsbench.importers.assembly import ImportOptions, assemble
 from zsbench.importers.extraction import FeatureOptions
-from zsbench.importers.layouts import arff, breakfast, charades, coco, voc
+from zsbench.importers.layouts import arff, breakfast, charades, coco, nus_wide, voc
 from zsbench.importers.layouts.parts import parts_of
 from zsbench.importers.readers.archives import as_folder, is_archive
 from zsbench.importers.readers.table import read_names
@@ -76,6 +76,22 @@ def import_coco(given: Given) -> str:
     annotations = coco.read_coco(parts_of(given["files"], given["test"]))
     with _features(given, annotations, None) as source:
         coco.name_by_file(source, annotations)
+        if given["test_list"]:
+            everything, annotations = (
+                annotations,
+                coco.with_test_list(annotations, given["test_list"]),
+            )
+            source = source.without(sorted(set(everything.ids) - set(annotations.ids)))
+        return _summary(assemble(options, annotations, source), options)
+
+
+def import_nus_wide(given: Given) -> str:
+    options = _options(given, "nus-wide", nus_wide.CREDIT)
+    if not given["features"]:
+        raise InputError("give the features, or the folder of pictures, with --features")
+    with as_folder(given["sources"], nus_wide.is_annotation) as folder:
+        annotations = nus_wide.read_nus_wide(folder)
+    with _features(given, annotations, None) as source:
         return _summary(assemble(options, annotations, source), options)
 
 

@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -104,11 +104,20 @@ class FeatureSource:
 
     def only(self, ids: Sequence[str]) -> "FeatureSource":
         """The files of some ids, from a folder that is known to hold others too."""
-        rows = sorted(match_ids(ids, self.names or []).values())
-        names = [(self.names or [])[row] for row in rows]
-        files = [self.files[row] for row in rows]
-        return FeatureSource(
-            self.path, len(rows), names, lambda index: self.open(rows[index]), files
+        return self._take(sorted(match_ids(ids, self.names or []).values()))
+
+    def without(self, ids: Sequence[str]) -> "FeatureSource":
+        """All but some ids, which are known to be unwanted."""
+        unwanted = set(match_ids(ids, self.names or []).values())
+        return self._take([row for row in range(self.count) if row not in unwanted])
+
+    def _take(self, rows: list[int]) -> "FeatureSource":
+        return replace(
+            self,
+            count=len(rows),
+            names=[(self.names or [])[row] for row in rows],
+            open=lambda index: self.open(rows[index]),
+            files=[self.files[row] for row in rows] if self.files else [],
         )
 
 

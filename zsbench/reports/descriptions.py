@@ -7,6 +7,7 @@ from zsbench.core.arrays import IGNORED, PRESENT
 from zsbench.core.dataset import Dataset
 from zsbench.core.instances import Instances
 from zsbench.reports.tables import UNDEFINED, Table, cells, marked_if_synthetic, span
+from zsbench.splits.leaks import Leak
 from zsbench.store.outcomes import SplitSummary
 from zsbench.store.usage import Usage, megabytes
 
@@ -30,6 +31,7 @@ def _facts(dataset: Dataset) -> dict[str, str]:
         "features": _features(instances),
         **{f"view {name}": _features(view) for name, view in instances.views.items()},
         "labels": f"{len(dataset.labels):,}: {some(dataset.labels, 3)}",
+        "published unseen": some(dataset.published_unseen or (), 3),
         "positives": f"{present.sum() / len(dataset):.2f} on an instance on average, "
         f"{span(present.sum(axis=0).tolist())} for a label",
         "ignored cells": f"{np.sum(dataset.targets == IGNORED):,}",
@@ -69,6 +71,15 @@ def splits_table(title: str, splits: list[SplitSummary]) -> Table:
             "Group overlap: test groups that also have training or validation instances.",
         ],
     )
+
+
+def leaks_table(protocol: str, leaks: list[Leak]) -> Table:
+    note = (
+        f"{len({leak.unseen for leak in leaks})} unseen labels have a twin among the seen, in some "
+        "trial. The protocol's parameter leaks=drop leaves out the seen plurals and spellings."
+    )
+    lines = [cells(*leak) for leak in leaks]
+    return Table(f"Leaks under {protocol}", ["Unseen", "Seen", "Kind"], [lines], 3, [note])
 
 
 def usage_table(title: str, usage: Usage) -> Table:

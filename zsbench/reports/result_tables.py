@@ -5,28 +5,28 @@ from collections.abc import Sequence
 from zsbench._utils.grouping import grouped
 from zsbench.core.views import FEATURES
 from zsbench.registry.specs import format_value
-from zsbench.reports.rows import Row, summarise
+from zsbench.reports.notes import legend, scenario_notes, split_notes
+from zsbench.reports.rows import Row, all_rows, summarise
 from zsbench.reports.tables import (
-    OPEN_VOCABULARY_NOTE,
     UNDEFINED,
     Cell,
     Table,
     cells,
     marked_if_synthetic,
     percent,
-    span,
 )
-from zsbench.store.manifest import StudyRecord
+from zsbench.store.manifest import QuotedRow, StudyRecord
 from zsbench.store.outcomes import (
     Benchmark,
     MeasureRecord,
     Outcome,
-    Value,
     by_benchmark,
     by_kind,
     by_method,
     by_protocol,
 )
+
+_PAPERS_NAMES = {"unseen": "ZSL", "gzsl": "GZSL"}
 
 
 def result_tables(
@@ -34,61 +34,111 @@ def result_tables(
 ) -> list[Table]:
     """A table for each dataset and protocol, with views and embeddings side by side."""
     scenarios = grouped(measures, lambda measure: measure.scenario)
-    with_same_headings = grouped(scenarios, lambda own: tuple(m.heading for m in own))
     tables = []
     for on_same_splits in by_protocol(outcomes) if measures else []:
-        tables += [_table(on_same_splits, alike, study) for alike in with_same_headings]
+        if study.layout == "paper":
+            conventions = grouped(scenarios, lambda own: own[0].scenario.partition(":")[2])
+            tables += [_as_in_papers(on_same_splits, alike, study) for alike in conventions]
+        else:
+            with_same_headings = grouped(scenarios, lambda own: tuple(m.heading for m in own))
+            tables += [_in_blocks(on_same_splits, alike, study) for alike in with_same_headings]
         for rivals in by_benchmark(on_same_splits):
             if any(outcome.tuned for outcome in rivals):
                 tables.append(_chosen_parameters(rivals, study))
     return tables
 
 
-def _table(
+def _in_blocks(
     outcomes: list[Outcome], scenarios: list[list[MeasureRecord]], study: StudyRecord
 ) -> Table:
-    """A block for each scenario and kind of method, and a column for each metric and benchmark."""
+    """Each scenario has its own lines."""
     benchmarks = [rivals[0] for rivals in by_benchmark(outcomes)]
-    variants = _variant_names(benchmarks)
-    blocks: list[list[list[Cell]]] = []
-    rows, notes = [], []
+    blocks = []
     for measures in scenarios:
-        kinds = [_columns(kind, measures, study) for kind in by_kind(outcomes)]
-        own = [row for columns in kinds for _, column in columns for row in column]
-        rows += own
-        done = [row for row in own if row.status == "done"]
-        if done and all(row.mean is None for row in own):
-            notes.append(f"Nothing to score under {measures[0].scenario}: it has no positive.")
-        else:
-            blocks += map(_block, kinds)
-            counts = [
-                [n for r in done if r.metric == m.metric for n in r.left_out] for m in measures
-            ]
-            notes += left_out_note(measures, counts)
-            notes += kept_rows_note(
-                measures[0], [(o.value_of(measures[0]), o.split.test) for o in outcomes]
-            )
-    gaps = (f"{row.name} {row.status}: {row.reason}" for row in rows if row.status != "done")
-    notes += dict.fromkeys(gaps)
-    trials = by_method(by_benchmark(outcomes)[0])[0]
-    headings = (f"{m.heading} {variant}".strip() for m in scenarios[0] for variant in variants)
+        for lines in _blocks(outcomes, measures, study) if _has_scores(outcomes, measures) else []:
+            stubs = [measures[0].scenario, *[""] * (len(lines) - 1)]
+            blocks.append([[Cell(stub), *line] for stub, line in zip(stubs, lines, strict=True)])
+    headings = (
+        f"{m.heading} {v}".strip() for m in scenarios[0] for v in _variant_names(benchmarks)
+    )
+    notes = _notes(outcomes, scenarios, study)
     return Table(
-        title=shared_title(benchmarks, study),
-        headings=["Scenario", "Method", *headings],
-        blocks=blocks,
-        stubs=2,
-        notes=[_legend(len(trials), rows, study), *_split_notes(trials), *notes],
+        shared_title(benchmarks, study), ["Scenario", "Method", *headings], blocks, 2, notes
     )
 
 
-def _columns(
+def _as_in_papers(
+    outcomes: list[Outcome], scenarios: list[list[MeasureRecord]], study: StudyRecord
+) -> Table:
+    """A line for each method, with scenarios of one convention side by side."""
+    benchmarks = [rivals[0] for rivals in by_benchmark(outcomes)]
+    measures = [measure for own in scenarios for measure in own]
+    headings: list[str] = []
+    for measure in measures:
+        scenario = measure.scenario.partition(":")[0]
+        heading = f"{_PAPERS_NAMES.get(scenario, scenario)} {measure.heading}"
+        headings += (f"{heading} {variant}".strip() for variant in _variant_names(benchmarks))
+    title = [shared_title(benchmarks, study), measures[0].scenario.partition(":")[2]]
+    blocks, notes = _blocks(outcomes, measures, study), _notes(outcomes, scenarios, study)
+    return Table(", ".join(filter(None, title)), ["Method", *headings], blocks, 1, notes)
+
+
+def _blocks(
     outcomes: list[Outcome], measures: list[MeasureRecord], study: StudyRecord
-) -> list[tuple[MeasureRecord, list[Row]]]:
-    return [
-        (measure, [summarise(trials, measure, study) for trials in by_method(rivals)])
-        for measure in measures
-        for rivals in by_benchmark(outcomes)
-    ]
+) -> list[list[list[Cell]]]:
+    """Each kind of method, then any quoted rows. A column is a measure on a benchmark."""
+    blocks = []
+    for kind in by_kind(outcomes):
+        columns = [
+            (measure, [summarise(trials, measure, study) for trials in by_method(rivals)])
+            for measure in measures
+            for rivals in by_benchmark(kind)
+        ]
+        blocks.append(_block(columns))
+    # A quoted figure is for none of our views or embeddings, so it fills only the first column.
+    others = [UNDEFINED] * (len(by_benchmark(outcomes)) - 1)
+    lines = []
+    for row in _quoted(outcomes, measures, study):
+        figures = (
+            f"{row.percents[m.key]:.1f}" if m.key in row.percents else UNDEFINED for m in measures
+        )
+        lines.append(
+            cells(f"{row.name} (quoted)", *(text for own in figures for text in (own, *others)))
+        )
+    return [*blocks, lines] if lines else blocks
+
+
+def _quoted(
+    outcomes: list[Outcome], measures: list[MeasureRecord], study: StudyRecord
+) -> list[QuotedRow]:
+    own = (row for row in study.quoted if row.protocol == outcomes[0].protocol)
+    return [row for row in own if any(measure.key in row.percents for measure in measures)]
+
+
+def _has_scores(outcomes: list[Outcome], measures: list[MeasureRecord]) -> bool:
+    """False only where runs finished and no value is defined. Failures are shown in their lines."""
+    values = [o.value_of(m) for o in outcomes if o.status == "done" for m in measures]
+    return any(value.value is not None for value in values) or all(v.error for v in values)
+
+
+def _notes(
+    outcomes: list[Outcome], scenarios: list[list[MeasureRecord]], study: StudyRecord
+) -> list[str]:
+    measures = [measure for own in scenarios for measure in own]
+    rows, trials = all_rows(outcomes, measures, study), by_method(by_benchmark(outcomes)[0])[0]
+    notes = [legend(len(trials), rows, study), *split_notes(trials)]
+    for own in scenarios:
+        if _has_scores(outcomes, own):
+            notes += scenario_notes(own, outcomes)
+        else:
+            notes.append(f"Nothing to score under {own[0].scenario}: it has no positive.")
+    notes += dict.fromkeys(f"{r.name} {r.status}: {r.reason}" for r in rows if r.status != "done")
+    if quoted := _quoted(outcomes, measures, study):
+        notes.append(
+            "Quoted rows are not our measurements: they have their authors' features and training."
+        )
+        notes += (f"{row.name}: {row.source}" for row in quoted)
+    return notes
 
 
 def _variant_names(benchmarks: Sequence[Benchmark]) -> list[str]:
@@ -146,8 +196,7 @@ def _block(columns: list[tuple[MeasureRecord, list[Row]]]) -> list[list[Cell]]:
             " §": any(row.open_vocabulary for row in rows),
         }
         name = rows[0].name + "".join(mark for mark, applies in marks.items() if applies)
-        scenario = "" if index else rows[0].scenario
-        lines.append(cells(scenario, name) + [column[index] for column in scores])
+        lines.append(cells(name) + [column[index] for column in scores])
     return lines
 
 
@@ -164,62 +213,3 @@ def _score_cells(column: list[Row], measure: MeasureRecord) -> list[Cell]:
         partial = "*" if None in row.values else ""
         scores.append(Cell(text + partial, row.status == "done" and percent(row.mean) == best))
     return scores
-
-
-def _legend(trials: int, rows: list[Row], study: StudyRecord) -> str:
-    spread = f"Mean ± SEM in percent over {trials} trials"
-    parts = [f"{spread if trials > 1 else 'Percent, 1 trial'}, seed {study.seed}."]
-    if study.precision != "float32":
-        parts.append(f"Trained in {study.precision}.")
-    if tuning := study.tuning:
-        parts.append(f"Tuned by {tuning.selection}, with up to {tuning.budget} candidates.")
-        untuned = dict.fromkeys(r.name for r in rows if r.status == "done" and not r.tuned)
-        if untuned:
-            parts.append(f"On their defaults: {', '.join(untuned)}.")
-    if any(row.floor for row in rows):
-        parts.append("† Floor: does not learn from the features.")
-    if any(row.transductive for row in rows):
-        parts.append("‡ Transductive.")
-    if any(row.open_vocabulary for row in rows):
-        parts.append(OPEN_VOCABULARY_NOTE)
-    strict = (row for row in rows if not (row.open_vocabulary or row.floor))
-    if any(study.datasets[row.dataset].joint_space(row) for row in strict):
-        parts.append(
-            "Methods without § learn their own map from features to labels, but here both come "
-            "from a joint model."
-        )
-    if any(row.mean is not None and None in row.values for row in rows):
-        parts.append("* Some trials have no value.")
-    return " ".join(parts)
-
-
-def _split_notes(trials: list[Outcome]) -> list[str]:
-    splits = [trial.split for trial in trials]
-    notes = [
-        f"{span(s.seen for s in splits)} seen and {span(s.unseen for s in splits)} unseen labels; "
-        f"{span(s.train for s in splits)} training, {span(s.val for s in splits)} validation and "
-        f"{span(s.test for s in splits)} test instances."
-    ]
-    if any(split.shared_groups for split in splits):
-        notes.append(
-            f"{span(s.shared_groups or 0 for s in splits)} of the "
-            f"{span(s.test_groups or 0 for s in splits)} test groups also have training or "
-            "validation instances."
-        )
-    return notes
-
-
-def kept_rows_note(measure: MeasureRecord, found: list[tuple[Value, int]]) -> list[str]:
-    """`found` has each run's value, and its number of test instances."""
-    kept = [(value.instances, total) for value, total in found if value.instances]
-    if all(count == total for count, total in kept):
-        return []
-    return [f"{measure.scenario} keeps {span(count for count, _ in kept)} of the test instances."]
-
-
-def left_out_note(measures: list[MeasureRecord], counts: list[list[int]]) -> list[str]:
-    """`counts` has each measure's labels or instances without a positive, in each trial."""
-    pairs = zip(measures, counts, strict=True)
-    listed = ", ".join(f"{span(own)} from {measure.heading}" for measure, own in pairs if any(own))
-    note = f"Left out under {measures[0].scenario}, having no positive: {listed}."
-    return [note] if listed else []

@@ -41,8 +41,10 @@ class TradeOff:
         self.outcomes = [self._measured(o) for o in outcomes if o.split.unseen]
         if not self.outcomes:
             raise InputError("there is no trade-off to show: no split has an unseen label")
-        # The main tables say how the methods were tuned.
-        self.study = results.manifest.model_copy(update={"tuning": None})
+        # The main tables say how the methods were tuned, and hold the quoted rows.
+        self.study = results.manifest.model_copy(
+            update={"tuning": None, "quoted": [], "layout": "blocks"}
+        )
 
     def tables(self) -> list[Table]:
         return result_tables(self.outcomes, self.measures, self.study)

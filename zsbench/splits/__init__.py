@@ -1,3 +1,3 @@
 """The built-in protocols, and the split file."""
 
-__all__ = ["file", "protocols"]
+__all__ = ["file", "leaks", "protocols"]

@@ -3,7 +3,7 @@
 import math
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import AfterValidator
@@ -12,6 +12,7 @@ from zsbench._utils.errors import InputError, some, unknown
 from zsbench.core.arrays import PRESENT, Array
 from zsbench.core.dataset import Dataset
 from zsbench.core.split import Draw, Protocol, RowRule, Split, rows_by_rule
+from zsbench.splits.leaks import gives_away
 
 
 def _check_size(size: float) -> float:
@@ -39,13 +40,14 @@ class Supervised(Protocol):
 class InstanceFirst(Protocol):
     """Instance-first split: set the test rows aside, then hide the unseen labels' columns."""
 
-    unseen: Size | None = None
+    unseen: Size | Literal["published"] | None = None
     unseen_file: Path | None = None
     val: Size = 0.2
     test: Size = 0.2
     train: RowRule = "all"
     _: KW_ONLY
     seen_file: Path | None = None
+    leaks: Literal["keep", "drop"] = "keep"
 
     def split(self, dataset: Dataset, draw: Draw) -> Split:
         seen, left_out = _labels(self, dataset, draw, self.train)
@@ -56,11 +58,12 @@ class InstanceFirst(Protocol):
 class LabelFirst(Protocol):
     """Label-first split: every instance with an unseen label is a test instance."""
 
-    unseen: Size | None = None
+    unseen: Size | Literal["published"] | None = None
     unseen_file: Path | None = None
     val: Size = 0.2
     _: KW_ONLY
     seen_file: Path | None = None
+    leaks: Literal["keep", "drop"] = "keep"
 
     def split(self, dataset: Dataset, draw: Draw) -> Split:
         seen, left_out = _labels(self, dataset, draw, "clean")
@@ -119,17 +122,19 @@ def _draw_rows(dataset: Dataset, draw: Draw, rows: Array, size: float, part: str
 
 def _labels(
     choice: InstanceFirst | LabelFirst, dataset: Dataset, draw: Draw, rule: RowRule
-) -> tuple[Array, Array | None]:
-    """Masks of the seen labels, and of any that are in neither of two files."""
-    not_unseen = _seen_labels(choice, dataset, draw, rule)
-    if choice.seen_file is None:
-        return not_unseen, None
-    if choice.unseen_file is None:
-        raise InputError("seen_file= needs unseen_file= too")
-    seen = np.isin(dataset.labels, _read_names(choice.seen_file, dataset.labels))
-    if both := np.array(dataset.labels)[seen & ~not_unseen].tolist():
-        raise InputError(f"{choice.seen_file} and {choice.unseen_file} both name {some(both)}")
-    return seen, not_unseen & ~seen
+) -> tuple[Array, Array]:
+    """Masks of the seen labels, and of any that take no part."""
+    unseen = ~_seen_labels(choice, dataset, draw, rule)
+    seen = ~unseen
+    if choice.seen_file is not None:
+        if choice.unseen_file is None:
+            raise InputError("seen_file= needs unseen_file= too")
+        seen = np.isin(dataset.labels, _read_names(choice.seen_file, dataset.labels))
+        if both := np.array(dataset.labels)[seen & unseen].tolist():
+            raise InputError(f"{choice.seen_file} and {choice.unseen_file} both name {some(both)}")
+    if choice.leaks == "drop":
+        seen = seen & ~gives_away(dataset.labels, seen, unseen)
+    return seen, ~(seen | unseen)
 
 
 def _seen_labels(
@@ -140,6 +145,10 @@ def _seen_labels(
         if choice.unseen is not None:
             raise InputError("give unseen= or unseen_file=, not both")
         return ~np.isin(dataset.labels, _read_names(choice.unseen_file, dataset.labels))
+    if choice.unseen == "published":
+        if dataset.published_unseen is None:
+            raise InputError("the dataset names no published unseen labels: give unseen_file=")
+        return ~np.isin(dataset.labels, dataset.published_unseen)
     if choice.unseen is None:
         count = usual_unseen_count(dataset.targets, rule)
     else:

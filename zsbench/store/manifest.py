@@ -4,12 +4,15 @@ import uuid
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal
 
 from zsbench._utils.errors import InputError, unknown
 from zsbench._utils.formats import read_json, write_json
 from zsbench.core.task import Precision
 from zsbench.core.views import FEATURES
 from zsbench.store.outcomes import Benchmark, Frozen, MeasureRecord, Outcome
+
+Layout = Literal["blocks", "paper"]
 
 
 class TuningRecord(Frozen):
@@ -35,6 +38,15 @@ class DatasetRecord(Frozen):
         return space if space == self.feature_spaces.get(benchmark.view or FEATURES) else None
 
 
+class QuotedRow(Frozen):
+    """Figures from elsewhere, by the keys of their measures."""
+
+    name: str
+    source: str
+    protocol: str
+    percents: dict[str, float]
+
+
 class StudyRecord(Frozen):
     """What all of a study's runs have in common, which tables state beside their scores."""
 
@@ -44,6 +56,8 @@ class StudyRecord(Frozen):
     precision: Precision
     tuning: TuningRecord | None = None
     datasets: Mapping[str, DatasetRecord] = {}
+    layout: Layout = "blocks"
+    quoted: list[QuotedRow] = []
 
 
 class Manifest(StudyRecord):

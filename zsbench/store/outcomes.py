@@ -96,9 +96,7 @@ class SplitSummary(Frozen):
             val=len(split.val),
             test=len(split.test),
             seen=int(split.seen.sum()),
-            unseen=int(
-                (~split.seen).sum() - (0 if split.left_out is None else split.left_out.sum())
-            ),
+            unseen=int(split.unseen.sum()),
             seen_without_positive=int((~positives.any(axis=0)).sum()),
             test_groups=test_groups,
             shared_groups=shared_groups,

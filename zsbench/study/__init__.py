@@ -2,4 +2,5 @@
 
 __all__ = [
     "definition", "evaluation", "executors", "plan", "preview", "progress", "remeasure", "runner",
+    "sweeps",
 ]  # fmt: skip

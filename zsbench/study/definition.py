@@ -20,7 +20,8 @@ from pydantic import (
 from zsbench._utils.errors import InputError, first_problem, unknown
 from zsbench.core.task import Precision
 from zsbench.registry.choices import Request
-from zsbench.store.manifest import DatasetRecord, StudyRecord, TuningRecord
+from zsbench.store.manifest import DatasetRecord, Layout, QuotedRow, StudyRecord, TuningRecord
+from zsbench.study.sweeps import swept
 from zsbench.study.tuning.selection import Selection
 from zsbench.study.tuning.spaces import SpaceName
 
@@ -31,23 +32,34 @@ def _as_list(chosen: Any) -> list[Any]:
 
 def _as_requests(chosen: Any, info: ValidationInfo) -> list[Request]:
     folder = (info.context or {}).get("folders", {}).get(info.field_name, Path())
-    optional = ["name", "space"] if info.field_name == "methods" else ["name"]
+    optional = ["name", "space", "sweep"] if info.field_name == "methods" else ["name"]
     requests = []
     for entry in _as_list(chosen):
         table = entry if isinstance(entry, Mapping) else {"spec": entry}
         if "spec" not in table or not set(table) <= {"spec", *optional}:
             raise ValueError(
-                f"an entry has `spec` and optionally {' and '.join(optional)}, "
+                f"an entry has `spec` and optionally {' or '.join(optional)}, "
                 f"not {', '.join(table)}"
             )
         if not isinstance(table.get("space", {}), Mapping):
             raise ValueError("`space` must be a table of parameters")
         name = str(table.get("name", "")) or None
-        requests.append(Request(table["spec"], name, folder, table.get("space")))
+        request = Request(table["spec"], name, folder, table.get("space"))
+        requests += swept([request], table["sweep"]) if "sweep" in table else [request]
     return requests
 
 
 Requests = Annotated[list[InstanceOf[Request]], BeforeValidator(_as_requests), Field(min_length=1)]
+
+
+class Published(BaseModel):
+    """A quoted row. Its values are in percent, by scenario and then by metric."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    name: str
+    source: Annotated[str, Field(min_length=1)]
+    values: dict[str, dict[str, Annotated[float, Field(ge=0, le=100)]]]
 
 
 class Study(BaseModel):
@@ -72,11 +84,15 @@ class Study(BaseModel):
     tune_budget: PositiveInt = 20
     tune_space: SpaceName = "own"
     selection: Selection = "validation"
+    layout: Layout = "blocks"
+    published: list[Published] = []
 
-    def record(self, datasets: Mapping[str, DatasetRecord]) -> StudyRecord:
+    def record(self, datasets: Mapping[str, DatasetRecord], quoted: list[QuotedRow]) -> StudyRecord:
         tuning = TuningRecord(budget=self.tune_budget, selection=self.selection)
-        shared = self.model_dump(include={"title", "seed", "dev", "precision"})
-        return StudyRecord(**shared, tuning=tuning if self.tune else None, datasets=datasets)
+        shared = self.model_dump(include={"title", "seed", "dev", "precision", "layout"})
+        return StudyRecord(
+            **shared, tuning=tuning if self.tune else None, datasets=datasets, quoted=quoted
+        )
 
 
 def read_study(study: str | os.PathLike[str] | None, choices: Mapping[str, Any]) -> Study:
@@ -96,16 +112,23 @@ def study_from(table: Mapping[str, Any], path: Path | None, choices: Mapping[str
         in_file = _by_field(table)
     except InputError as error:
         raise InputError(f"{where}{error}") from None
-    given = _by_field({key: value for key, value in choices.items() if value is not None})
+    chosen = {key: value for key, value in choices.items() if value is not None}
+    sweep = chosen.pop("sweep", None)
+    given = _by_field(chosen)
+    if "protocols" in given:  # The file quotes figures for its own protocol.
+        in_file.pop("published", None)
     idle = [key for key in ("tune_budget", "tune_space", "selection") if key in given]
     if idle and "tune" not in in_file | given:
         raise InputError(f"--{idle[0].replace('_', '-')} does nothing without --tune")
     folders = {key: path.parent for key in in_file if path and key not in given}
     try:
-        return Study.model_validate(in_file | given, context={"folders": folders})
+        study = Study.model_validate(in_file | given, context={"folders": folders})
     except ValidationError as error:
         from_file = error.errors()[0]["loc"][0] not in given
         raise InputError(f"{where if from_file else ''}{first_problem(error)}") from None
+    if sweep and study.methods:
+        return study.model_copy(update={"methods": swept(study.methods, sweep)})
+    return study
 
 
 def built_in_studies() -> dict[str, Path]:

@@ -17,7 +17,7 @@ from zsbench.importers.annotations import Annotations
 from zsbench.importers.readers.files import suffix
 from zsbench.importers.readers.table import read_names
 from zsbench.importers.scores import Scores, read_targets, scored_rows, seen_mask, split_test_rows
-from zsbench.reports.result_tables import kept_rows_note, left_out_note
+from zsbench.reports.notes import kept_rows_note, left_out_note
 from zsbench.reports.tables import Cell, Table, cells, percent
 from zsbench.splits.file import SplitRecord
 from zsbench.store.outcomes import MeasureRecord, Value

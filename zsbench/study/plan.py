@@ -7,7 +7,8 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-from zsbench._utils.errors import InputError, PluginError
+from zsbench._utils.errors import InputError, PluginError, some
+from zsbench._utils.grouping import grouped
 from zsbench.core.dataset import Dataset, DatasetSource
 from zsbench.core.method import Method, Space
 from zsbench.core.parameters import fresh
@@ -15,12 +16,14 @@ from zsbench.core.split import Draw, Protocol, Split, draw_split, method_seed, w
 from zsbench.data.file import DatasetFile
 from zsbench.registry.choices import Choice, MissingDataset, choose_all, distinct_name
 from zsbench.splits.file import SavedSplits
+from zsbench.splits.leaks import Leak, find_leaks
 from zsbench.store.keys import method_identity
 from zsbench.store.manifest import DatasetRecord, StudyRecord
 from zsbench.store.outcomes import Benchmark, Setting, SplitSummary
 from zsbench.study.datasets import DatasetRef
 from zsbench.study.definition import Study
 from zsbench.study.measures import Measure, choose_measures
+from zsbench.study.published import quoted_rows
 from zsbench.study.run import Run
 from zsbench.study.tuning.search import Tuning
 from zsbench.study.tuning.selection import draw_tuning_split
@@ -71,7 +74,9 @@ def plan_study(
         embeddings = map(dataset.embedding_name, study.embeddings or [dataset.default_embedding])
         views = map(dataset.view_name, study.views or [None])
         variants = dict.fromkeys(product(views, embeddings))
-        splits = _all_splits(study, protocols, dataset, broken)
+        splits = list(_all_splits(study, protocols, dataset, broken))
+        for trials in grouped(splits, lambda trial: trial[0]):
+            _warn_of_leaks(name, trials[0][0], find_leaks(dataset, [split for *_, split in trials]))
         inputs_digest = cache(dataset.inputs_digest)
         for (view, embedding), (protocol, draw, split) in product(variants, splits):
             benchmark = Benchmark(dataset=name, view=view, embedding=embedding, protocol=protocol)
@@ -94,7 +99,18 @@ def plan_study(
                     device=device,
                 )
                 runs.append(run)
-    return Plan(study.record(datasets), measures, runs, broken)
+    record = study.record(datasets, quoted_rows(study, protocols))
+    return Plan(record, measures, runs, broken)
+
+
+def _warn_of_leaks(dataset: str, protocol: str, leaks: list[Leak]) -> None:
+    if leaks:
+        log.warning(
+            "%s, %s: %d unseen labels are a seen label's plural, spelling or near-synonym: %s. "
+            "`zsbench data info` with -p lists them",
+            *(dataset, protocol, len({leak.unseen for leak in leaks})),
+            some((f"{leak.unseen} ({leak.seen})" for leak in leaks), 3),
+        )
 
 
 def _choose_datasets(study: Study, broken: list[str]) -> list[Choice[DatasetSource]]:

@@ -5,10 +5,11 @@ from typing import Any
 
 from zsbench._utils.grouping import grouped
 from zsbench.registry.choices import choose, choose_all, load_source
-from zsbench.reports.descriptions import dataset_table, splits_table
+from zsbench.reports.descriptions import dataset_table, leaks_table, splits_table
 from zsbench.reports.result_tables import benchmark_title
 from zsbench.reports.tables import Table, cells
 from zsbench.splits.file import record_of, write_splits
+from zsbench.splits.leaks import find_leaks
 from zsbench.store.outcomes import Benchmark, SplitSummary, released_order
 from zsbench.store.runs import Store
 from zsbench.study.definition import Study
@@ -23,8 +24,11 @@ def describe(study: Study) -> list[Table]:
     dataset = load_source(source, study.dev)
     tables = [dataset_table(dataset_name(source, dataset), dataset)]
     for protocol in protocols:
-        splits = [SplitSummary.of(s, dataset) for _, s in trial_splits(study, protocol, dataset)]
-        tables.append(splits_table(f"{protocol.spec}, seed {study.seed}", splits))
+        splits = [split for _, split in trial_splits(study, protocol, dataset)]
+        summaries = [SplitSummary.of(split, dataset) for split in splits]
+        tables.append(splits_table(f"{protocol.spec}, seed {study.seed}", summaries))
+        if leaks := find_leaks(dataset, splits):
+            tables.append(leaks_table(protocol.spec, leaks))
     return tables
 
 

@@ -1,13 +1,16 @@
-"""COCO's instances files."""
+"""COCO's instances files, and LVIS's, which have their form."""
 
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from zsbench._utils.errors import InputError
+from zsbench.core.arrays import IGNORED, PRESENT
 from zsbench.importers.annotations import Annotations
 from zsbench.importers.readers.files import load_json
-from zsbench.importers.readers.names import check_unique, match_ids
+from zsbench.importers.readers.names import check_unique, match_ids, quoted, unmatched
+from zsbench.importers.readers.table import read_names
 from zsbench.importers.sources import FeatureSource
 
 CREDIT = "COCO (Lin et al. 2014)"
@@ -18,6 +21,7 @@ def read_coco(parts: Mapping[Path, str | None]) -> Annotations:
     present: dict[str, list[str]] = {}
     labels: dict[str, Any] = {}
     partition: list[str] = []
+    verified_absent: dict[str, list[str]] = {}
     for path, part in parts.items():
         content = load_json(path, object_hook=_without_outlines)
         try:
@@ -27,6 +31,9 @@ def read_coco(parts: Mapping[Path, str | None]) -> Annotations:
             check_unique(names.values(), "categories", path)
             labels |= {names[number]: None for number in sorted(names)}
             present |= {name: [] for name in ids.values()}
+            for image in content["images"]:
+                if "neg_category_ids" in image:
+                    verified_absent[_id_of(image)] = [names[n] for n in image["neg_category_ids"]]
             for annotation in content["annotations"]:
                 present[ids[annotation["image_id"]]].append(names[annotation["category_id"]])
         except (KeyError, TypeError, AttributeError) as error:
@@ -35,13 +42,46 @@ def read_coco(parts: Mapping[Path, str | None]) -> Annotations:
             ) from None
         if part:
             partition += [part] * len(ids)
-    return Annotations.of_sets(present, list(labels), partition or None)
+    annotations = Annotations.of_sets(present, list(labels), partition or None)
+    if verified_absent:
+        _ignore_unverified(annotations, verified_absent)
+    return annotations
+
+
+def _ignore_unverified(annotations: Annotations, absent: Mapping[str, list[str]]) -> None:
+    """LVIS checks few labels on a picture, and lists those that it found absent."""
+    columns = {label: column for column, label in enumerate(annotations.labels)}
+    for name, targets in zip(annotations.ids, annotations.targets, strict=True):
+        if name in absent:
+            unverified = targets != PRESENT
+            unverified[[columns[label] for label in absent[name]]] = False
+            targets[unverified] = IGNORED
+
+
+def with_test_list(annotations: Annotations, path: Path) -> Annotations:
+    """Only the listed pictures are tested on. Other pictures of the test partition are left out."""
+    listed = list(dict.fromkeys(read_names(path, "file_name", "id")))
+    by_number = {_number(name): name for name in annotations.ids}
+    named = [by_number.get(name.lstrip("0"), name) if name.isdigit() else name for name in listed]
+    rows = match_ids(named, annotations.ids)
+    if lacking := unmatched(named, annotations.ids, rows)[0]:
+        raise InputError(
+            f"{path} lists {len(lacking):,} pictures that have no annotation: {quoted(lacking)}"
+        )
+    tested, before = set(rows.values()), annotations.partition or ["train"] * len(annotations.ids)
+    parts = ["test" if row in tested else part for row, part in enumerate(before)]
+    kept = [row for row, part in enumerate(before) if row in tested or part != "test"]
+    return dataclasses.replace(annotations, partition=parts).take_rows(kept)
+
+
+def _number(name: str) -> str:
+    return name.rpartition("_")[2].lstrip("0")
 
 
 def name_by_file(source: FeatureSource, annotations: Annotations) -> None:
     """Features often go by image id, 139, which is the number that ends the name 000000000139."""
     if source.names and not match_ids(annotations.ids, source.names):
-        by_number = {name.rpartition("_")[2].lstrip("0"): name for name in annotations.ids}
+        by_number = {_number(name): name for name in annotations.ids}
         source.names = [by_number.get(name.lstrip("0"), name) for name in source.names]
 
 
