@@ -55,11 +55,15 @@ class LocalCosine(Cosine):
             )
         words = unit_length(labels.embeddings)
         best = np.zeros((len(instances), len(labels)))
-        parts = [instances] if instances.steps > 1 else []
-        if instances.regions is not None and instances.regions is not instances:
-            parts.append(instances.regions)
+        regions = instances.regions
+        parts = [] if regions is None else [regions]
+        if instances.steps > 1 and regions is not instances:
+            parts.append(instances)
         for part in parts:
             for rows, x, valid in unit_steps(part, len(labels)):
+                if regions is not None and part is not regions:
+                    # A picture among videos has one step, which is its whole and no part of it.
+                    valid &= instances.lengths[rows, None] > 1
                 local = softmax_over_labels(x @ words.T, self.scale) * valid[..., None]
                 best[rows] = np.maximum(best[rows], local.max(axis=1))
         return softmax_over_labels(cosines(instances, labels), self.scale) + best

@@ -74,6 +74,13 @@ def test_a_video_gives_the_features_of_its_frames(album):
     assert len(steps_of(album("--fps", 2), "clip")) == 8
 
 
+def test_a_videos_regions_are_the_means_of_its_frames(album):
+    write_video("album/clip.mp4", COLOURS * 3)  # More frames than a batch holds.
+    _, (video, *pictures), _ = next(album("--regions", 2).instances.regions.batches(5))
+    error = np.abs(video - np.mean(pictures, axis=0)).max()
+    assert error < 0.1 * np.abs(video - pictures[0]).max()
+
+
 def test_broken_files_are_named_and_finished_work_is_kept(album, monkeypatch):
     write("album/clip.mp4", "not a video")
     whole = Path("album/p1.PNG").read_bytes()

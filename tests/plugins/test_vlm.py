@@ -62,6 +62,15 @@ def test_local_cosine(parts):
     np.testing.assert_allclose(method.score(test, task.labels), expected, atol=1e-5)
 
 
+def test_a_picture_among_videos_scores_as_it_does_alone():
+    method, task, test = fitted(LocalCosine(), **SEQUENCES)
+    pictures = test.take(test.lengths == 1)
+    alone = zsbench.Instances(pictures.pooled, space=test.space, views=pictures.views)
+    np.testing.assert_allclose(
+        *(method.score(each, task.labels) for each in (pictures, alone)), atol=1e-6
+    )
+
+
 @pytest.mark.parametrize("compound", [0, 2])
 def test_sparc(compound):
     method, task, test = fitted(SPARC(compound))
