@@ -14,6 +14,7 @@ from zsbench.core.preprocessing import unit_length
 from zsbench.core.split import Split
 
 _SYNONYMS_ABOVE = 0.9
+_FEWEST_DIMENSIONS = 16  # Shorter vectors come that close by chance.
 _COSINES_AT_ONCE = 1 << 22
 _IRREGULAR = {
     "children": "child", "feet": "foot", "geese": "goose", "knives": "knife", "leaves": "leaf",
@@ -66,6 +67,8 @@ def find_leaks(dataset: Dataset, splits: Sequence[Split]) -> list[Leak]:
 
 def _near_pairs(vectors: Array, places: Array) -> list[tuple[int, int]]:
     """The vectors are centred, since in some spaces all of them point much the same way."""
+    if vectors.shape[1] < _FEWEST_DIMENSIONS:
+        return []
     words = unit_length(vectors - vectors.mean(axis=0))
     pairs = []
     size = max(1, _COSINES_AT_ONCE // len(words))

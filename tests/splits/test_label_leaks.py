@@ -32,7 +32,7 @@ def test_forms_of_one_word(one, other, kind):
 
 def test_leaks_are_listed_warned_of_and_can_be_dropped(cli):
     labels = ["dog", "sofa", "cat", "dogs", "couch", "cow", "cows", *"vwxyz"]
-    words = np.eye(12)
+    words = np.eye(12, 16)
     words[4] = words[1] + 0.1 * words[4]
     data = samples.dataset(labels=labels, embeddings={"words": words}, published_unseen=labels[:3])
     zsbench.save_dataset(data, "d.h5")
