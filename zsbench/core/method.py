@@ -120,4 +120,6 @@ def seed_everything(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed)
     if torch := sys.modules.get("torch"):
-        torch.manual_seed(seed)
+        # Seeding devices that are not there takes a quarter of a trivial run's time.
+        generators = torch if torch.accelerator.is_available() else torch.default_generator
+        generators.manual_seed(seed)
