@@ -36,6 +36,8 @@ def fused(single: Array, compounds: Array) -> Array:
 
 def nearest_pairs(labels: zsbench.Labels, count: int) -> list[tuple[int, int]]:
     """Each label with its `count` nearest. Names settle the order, never positions."""
+    if count == 0:
+        return []
     by_name = np.argsort(labels.names)
     words = unit_length(labels.embeddings[by_name].astype(np.float64))
     pairs = set()

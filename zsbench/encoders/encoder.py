@@ -53,6 +53,8 @@ class PictureEncoder(Encoder):
 class TextEncoder(Encoder):
     """Reads texts, and so the names of labels."""
 
+    most_tokens: int
+    """The length of the longest input."""
     default_prompts: Sequence[str] = ("{}",)
 
     @abstractmethod
@@ -69,11 +71,6 @@ class TextEncoder(Encoder):
 
         The gradient reaches `context`, and never the encoder's weights.
         """
-
-    @property
-    @abstractmethod
-    def most_tokens(self) -> int:
-        """The length of the longest input."""
 
     @abstractmethod
     def count_tokens(self, texts: Sequence[str]) -> list[int]:

@@ -116,7 +116,7 @@ class JointTexts(TextNetwork):
         self.text = network.text_model
         self.project = getattr(network, "text_projection", nn.Identity())
         self.token_embedding = self.text.embeddings.token_embedding
-        self.limit = network.config.text_config.max_position_embeddings
+        self.most_tokens = network.config.text_config.max_position_embeddings
         # SigLIP reads its vector at the last position, and was trained with all of them filled.
         self.padding = "longest" if network.config.model_type == "clip" else "max_length"
         # SigLIP 2 asks for lower case, but names a tokenizer that does not apply it.

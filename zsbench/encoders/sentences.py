@@ -35,7 +35,7 @@ class SentenceEncoder(TextNetwork):
             getattr(self.network.config, "max_position_embeddings", None),
             self.tokenizer.model_max_length,
         ]
-        self.limit = min(_MOST_TOKENS, *(limit for limit in limits if limit and limit > 0))
+        self.most_tokens = min(_MOST_TOKENS, *(limit for limit in limits if limit and limit > 0))
         return self.network
 
     def fingerprint(self) -> str:

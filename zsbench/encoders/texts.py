@@ -20,7 +20,6 @@ _PLACEHOLDER = "the"  # It must be one token, which even "a" is not in SigLIP.
 
 class TextNetwork(TextEncoder):
     token_embedding: nn.Module
-    limit: int
     padding = "longest"
     lower_case = False
 
@@ -33,19 +32,15 @@ class TextNetwork(TextEncoder):
 
     @abstractmethod
     def load(self) -> nn.Module:
-        """Load the network, and set `token_embedding` and `limit`. Give all the parts in use."""
+        """Load the network, and set `token_embedding` and `most_tokens`. Give the parts in use."""
 
     @abstractmethod
     def pooled(self, inputs: dict[str, Tensor]) -> Tensor:
         """(n, d) vectors for a batch of tokens."""
 
-    @property
-    def most_tokens(self) -> int:
-        return self.limit
-
     def fingerprint(self) -> str:
         weights = weights_digest(self.parts, with_pooler=False)
-        return digest(weights, self.limit, self.tokenizer.get_vocab())
+        return digest(weights, self.most_tokens, self.tokenizer.get_vocab())
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
         return [len(self.tokenizer(text, verbose=False)["input_ids"]) for text in texts]
@@ -83,7 +78,7 @@ class TextNetwork(TextEncoder):
 
     def _tokens(self, texts: Sequence[str]) -> dict[str, Tensor]:
         texts = [text.lower() if self.lower_case else text for text in texts]
-        options = {"padding": self.padding, "truncation": True, "max_length": self.limit}
+        options = {"padding": self.padding, "truncation": True, "max_length": self.most_tokens}
         return dict(self.tokenizer(texts, return_tensors="pt", **options).to(self.device))
 
 

@@ -77,11 +77,9 @@ def import_coco(given: Given) -> str:
     with _features(given, annotations, None) as source:
         coco.name_by_file(source, annotations)
         if given["test_list"]:
-            everything, annotations = (
-                annotations,
-                coco.with_test_list(annotations, given["test_list"]),
-            )
-            source = source.without(sorted(set(everything.ids) - set(annotations.ids)))
+            everything = annotations.ids
+            annotations = coco.with_test_list(annotations, given["test_list"])
+            source = source.without(sorted(set(everything) - set(annotations.ids)))
         return _summary(assemble(options, annotations, source), options)
 
 

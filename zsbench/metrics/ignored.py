@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zsbench.core.arrays import ABSENT, IGNORED, PRESENT, Array
+from zsbench.core.arrays import ABSENT, IGNORED, PRESENT, Array, read_only_view
 from zsbench.core.metric import Metric
 
 
@@ -34,6 +34,4 @@ class CountingIgnored(Metric):
 
     def _counted(self, targets: Array) -> Array:
         value = np.int8(ABSENT if self.ignored == "absent" else PRESENT)
-        counted = np.where(targets == IGNORED, value, targets)
-        counted.flags.writeable = False
-        return counted
+        return read_only_view(np.where(targets == IGNORED, value, targets))

@@ -19,6 +19,7 @@ CREDIT = "NUS-WIDE (Chua et al. 2009)"
 
 # One line of the publisher's Labels_lake_Train.txt, where its list of all labels has 0.
 _KNOWN_MISPRINT = {"-1130179": "0"}
+_PARTS = ("Train", "Test")
 _ARCHIVES = "Groundtruth.zip, ConceptsList.zip, ImageList.zip and NUS_WID_Tags.zip"
 
 Files = Mapping[str, Path]
@@ -34,13 +35,14 @@ def read_nus_wide(folder: Path) -> Annotations:
     concepts = read_lines(_find(files, "Concepts81.txt"))
     tags = read_lines(_find(files, "TagList1k.txt"))
     is_seen = ~np.isin(tags, concepts)
+    pictures = {part: _picture_ids(_find(files, f"{part}Imagelist.txt")) for part in _PARTS}
+    tagged = _tags(files, pictures, len(tags))
     ids, partition, blocks = [], [], []
-    for part in ("Train", "Test"):
-        own = _picture_ids(_find(files, f"{part}Imagelist.txt"))
+    for part, own in pictures.items():
         truth = [
             _marks(_find(files, f"Labels_{name}_{part}.txt"), len(own), 1) for name in concepts
         ]
-        blocks.append(np.hstack([_tags(files, part, own, len(tags))[:, is_seen], *truth]))
+        blocks.append(np.hstack([tagged[part][:, is_seen], *truth]))
         ids += own
         partition += [part.lower()] * len(own)
     check_unique(ids, "pictures", "NUS-WIDE's lists")
@@ -59,17 +61,25 @@ def _picture_ids(path: Path) -> list[str]:
     return [line.replace("\\", "/").removesuffix(".jpg") for line in read_lines(path)]
 
 
-def _tags(files: Files, part: str, ids: list[str], width: int) -> Array:
-    """From the part's own file, or else from that of all pictures."""
-    own = f"{part}_Tags1k.dat"
-    if own.lower() in files or "alltags1k.txt" not in files:
-        return _marks(_find(files, own), len(ids), width)
-    listing = _find(files, "Imagelist.txt")
-    everything = _picture_ids(listing)
-    rows = {name: row for row, name in enumerate(everything)}
-    if lacking := [name for name in ids if name not in rows]:
-        raise InputError(f"{listing.name} lacks {lacking[0]}, which {part}Imagelist.txt has")
-    return _marks(files["alltags1k.txt"], len(everything), width)[[rows[name] for name in ids]]
+def _tags(files: Files, pictures: Mapping[str, list[str]], width: int) -> dict[str, Array]:
+    """Each part's, from its own file or else from that of all pictures, which is read once."""
+    tagged = {}
+    for part, ids in pictures.items():
+        own = f"{part}_Tags1k.dat"
+        if own.lower() in files or "alltags1k.txt" not in files:
+            tagged[part] = _marks(_find(files, own), len(ids), width)
+    if rest := [part for part in pictures if part not in tagged]:
+        listing = _find(files, "Imagelist.txt")
+        everything = _picture_ids(listing)
+        rows = {name: row for row, name in enumerate(everything)}
+        marks = _marks(files["alltags1k.txt"], len(everything), width)
+        for part in rest:
+            if lacking := [name for name in pictures[part] if name not in rows]:
+                raise InputError(
+                    f"{listing.name} lacks {lacking[0]}, which {part}Imagelist.txt has"
+                )
+            tagged[part] = marks[[rows[name] for name in pictures[part]]]
+    return tagged
 
 
 def _marks(path: Path, count: int, width: int) -> Array:
