@@ -101,7 +101,7 @@ def test_printing_a_stored_study(benchmark, commands, timed, speedup):
     for command in commands:
         command(200, False)
     benchmark.pedantic(ours, (200, False), rounds=3)
-    assert speedup("benchopt", timed(lambda: theirs(200, False), 3)[0]) >= 2
+    assert speedup("benchopt", timed(lambda: theirs(200, False), 3)[0]) >= 4
 
 
 def test_two_jobs(benchmark, timed, speedup, tmp_path):

@@ -1,16 +1,10 @@
 """Peak private memory of whole commands, on synthetic files of the largest datasets' shapes."""
 
-import subprocess
-import sys
-import time
-from contextlib import suppress
-
 import h5py
 import numpy as np
-import psutil
 import pytest
+from commands import GB, measured
 
-GB = 1e9
 PAPER_SIZES = "hidden=512,dense=2048,semantic_hidden=700,embedding_size=800"
 
 
@@ -30,24 +24,13 @@ def write_dataset(path, shape, labels, positives):
     return path
 
 
-def measured(dataset, method, out):
-    """One run's seconds, and its peak of memory that no file backs."""
-    command = [sys.executable, "-m", "zsbench", "run", "-d", dataset, "-m", method, "-p", "ifs"]
-    options = ["--trials", "1", "--force", "--quiet", "--out", out]
-    started, peak = time.perf_counter(), 0
-    process = psutil.Popen([*command, *options], stdout=subprocess.DEVNULL)
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            memory = process.memory_info()
-            peak = max(peak, memory.rss - memory.shared)
-        time.sleep(0.01)
-    assert process.returncode == 0
-    return time.perf_counter() - started, peak
+def one_run(dataset, method, out):
+    return measured("-d", dataset, "-m", method, "-p", "ifs", "--out", out)
 
 
 def test_jlre_at_breakfasts_shape(tmp_path, figure):
     dataset = write_dataset(tmp_path / "data.h5", (1989, 300, 4096), 49, 5)
-    seconds, peak = measured(dataset, f"jlre:epochs=1,{PAPER_SIZES}", tmp_path)
+    seconds, peak = one_run(dataset, f"jlre:epochs=1,{PAPER_SIZES}", tmp_path)
     figure(
         f"{peak / GB:.2f} GB for a file of {dataset.stat().st_size / GB:.1f} GB, {seconds:.0f} s"
     )
@@ -66,7 +49,7 @@ def nus_wide(tmp_path_factory):
 
 @pytest.mark.parametrize("method", ["eszsl", "fast0tag:epochs=1", "jlre:epochs=1"])
 def test_nus_wides_shape_and_a_tenth_of_it(tmp_path, nus_wide, figure, method):
-    (short, small), (long, large) = (measured(path, method, tmp_path) for path in nus_wide)
+    (short, small), (long, large) = (one_run(path, method, tmp_path) for path in nus_wide)
     figure(f"{large / GB:.2f} GB and {long:.0f} s; a tenth {small / GB:.2f} GB and {short:.0f} s")
     assert large < 8 * GB
     assert max(long / short, large / small) < 13

@@ -22,9 +22,11 @@ from .core.scenario import Scenario as Scenario
 from .core.split import Draw as Draw
 from .core.split import Protocol as Protocol
 from .core.split import Split as Split
+from .core.targets import SparseTargets as SparseTargets
 from .core.task import Labels as Labels
 from .core.task import Task as Task
 from .core.task import require_joint_space as require_joint_space
+from .core.task import require_size as require_size
 from .core.views import View as View
 from .data.file import save_dataset as save_dataset
 from .encoders.catalogue import text_encoder as text_encoder

@@ -10,9 +10,11 @@ from numpy.typing import ArrayLike
 from pydantic import ValidationError
 
 from zsbench._utils.errors import InputError, first_problem, some
-from zsbench.core.arrays import checked_targets
 from zsbench.core.dataset import Dataset, DatasetSource
-from zsbench.core.metric import Metric, apply_metric, checked_scores
+from zsbench.core.metric import Metric, checked_scores
+from zsbench.core.targets import SparseTargets, checked_targets
+from zsbench.metrics.measuring import measurement
+from zsbench.metrics.ranks import Rankings
 from zsbench.registry import discovery
 from zsbench.registry.choices import choose, load_source
 from zsbench.reports.results import Results
@@ -105,14 +107,16 @@ def load_results(
     return _announced(Results(found, store))
 
 
-def evaluate(scores: ArrayLike, targets: ArrayLike, metric: str | Metric) -> float | None:
+def evaluate(
+    scores: ArrayLike, targets: ArrayLike | SparseTargets, metric: str | Metric
+) -> float | None:
     """A metric's value, as a fraction, for two (n, L) arrays. It is None where undefined."""
     plugin = choose("metric", metric).plugin
     checked = checked_targets(targets)
-    value = apply_metric(plugin, checked_scores(scores, checked.shape), checked)
-    if checked.size and (warning := plugin.warning(checked)):
-        log.warning("%s: %s", metric, warning)
-    return value
+    found = measurement(plugin, Rankings.of(checked_scores(scores, checked.shape), checked))
+    if found.warning:
+        log.warning("%s: %s", metric, found.warning)
+    return found.value
 
 
 def load_dataset(dataset: AnyPath | DatasetSource) -> Dataset:

@@ -8,14 +8,15 @@ import numpy as np
 
 from zsbench.core.arrays import PRESENT, Array
 from zsbench.core.scenario import Scenario
+from zsbench.core.targets import SparseTargets
 
 
 @dataclass(kw_only=True)
 class WithRowRule(Scenario):
     rows: Literal["all", "labelled"] = "all"
 
-    def kept_rows(self, targets: Array) -> Array | None:
-        return (targets == PRESENT).any(axis=1) if self.rows == "labelled" else None
+    def kept_rows(self, targets: SparseTargets) -> Array | None:
+        return targets.count(PRESENT, axis=1) > 0 if self.rows == "labelled" else None
 
 
 @dataclass

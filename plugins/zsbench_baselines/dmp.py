@@ -31,7 +31,7 @@ class DMP(zsbench.Method):
 
     def fit(self, task: zsbench.Task) -> None:
         self.features = zsbench.LinearFeatures.fit(task.train)
-        to_seen = ridge(self.features(task.train), task.train_targets, self.penalty)
+        to_seen = ridge(self.features(task.train), task.sparse_train.positives(), self.penalty)
         self.weights = to_seen @ seen_words(task)
 
     def score(self, instances: zsbench.Instances, labels: zsbench.Labels) -> Array:

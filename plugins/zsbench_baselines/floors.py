@@ -40,8 +40,9 @@ class Prior(zsbench.Method):
 
     def fit(self, task: zsbench.Task) -> None:
         seen = task.labels.take(task.labels.seen)
-        annotated = np.maximum(np.sum(~task.train_ignored, axis=0), 1)
-        frequencies = task.train_targets.sum(axis=0) / annotated
+        targets = task.sparse_train
+        annotated = np.maximum(len(targets) - targets.count(-1, axis=0), 1)
+        frequencies = targets.count(1, axis=0) / annotated
         self.known = dict(zip(seen.names, frequencies.tolist(), strict=True))
         words = zsbench.unit_length(seen.embeddings).astype(np.float64)
         centred = words - words.mean(axis=0)

@@ -1,7 +1,7 @@
 """Rivals that are linear in the pooled features: ESZSL, DSP, ConSE and COSTA."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -20,11 +20,11 @@ PAPER_C: Space = {"c": [0.01, 1.0, 100.0]}
 C_RANGE = Range(0.01, 100.0, log=True)
 
 
-def ridge(x: Array, y: Array, penalty: float) -> Array:
-    """(X'X + penalty I)^-1 X'Y, through the smaller of X'X and XX'."""
+def ridge(x: Array, y: Any, penalty: float) -> Array:
+    """(X'X + penalty I)^-1 X'Y, through the smaller of X'X and XX'. Y may be sparse."""
     if len(x) < x.shape[1]:
         x = x.astype(np.float64)
-        return x.T @ solve(x @ x.T + penalty * np.eye(len(x)), y, assume_a="pos")
+        return solve(x @ x.T + penalty * np.eye(len(x)), x, assume_a="pos").T @ y
     gram, moments = penalty * np.eye(x.shape[1]), np.zeros((x.shape[1], y.shape[1]))
     for start in range(0, len(x), _BLOCK_ROWS):  # All rows in float64 would triple the memory.
         block = x[start : start + _BLOCK_ROWS].astype(np.float64)
@@ -54,7 +54,8 @@ class ESZSL(zsbench.Method):
     def fit(self, task: zsbench.Task) -> None:
         """V = (X'X + g I)^-1 X' Y S (S'S + l I)^-1."""
         self.features = zsbench.LinearFeatures.fit(task.train)
-        to_seen = ridge(self.features(task.train), task.train_targets, self.feature_penalty)
+        positives = task.sparse_train.positives()
+        to_seen = ridge(self.features(task.train), positives, self.feature_penalty)
         self.weights = ridge(seen_words(task), to_seen.T, self.label_penalty).T
 
     def score(self, instances: zsbench.Instances, labels: zsbench.Labels) -> Array:
@@ -85,9 +86,10 @@ class DSP(zsbench.Method):
     def regression(self, task: zsbench.Task) -> tuple[Array, Array]:
         """Inputs and targets. The targets have unit spread, so that epsilon suits any vectors."""
         self.features = zsbench.LinearFeatures.fit(task.train)
-        labelled = task.train_targets.any(axis=1)
-        present = task.train_targets[labelled].astype(np.float32)
-        means = present @ seen_words(task) / present.sum(axis=1, keepdims=True)
+        counts = task.sparse_train.count(1, axis=1)
+        labelled = counts > 0
+        sums = task.sparse_train.take(labelled).positives() @ seen_words(task)
+        means = sums / counts[labelled, None].astype(np.float32)
         self.centre = means.mean(axis=0)
         self.spread = float(np.std(means - self.centre)) or 1.0
         return self.features(task.train)[labelled], (means - self.centre) / self.spread

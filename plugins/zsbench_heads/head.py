@@ -1,6 +1,5 @@
 """What the heads share: one network that reads steps and label vectors."""
 
-import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -77,7 +76,7 @@ class Head(NetworkMethod):
         def loss(x: Tensor, lengths: Tensor, positive: Tensor, ignored: Tensor) -> Tensor:
             return network.loss(*network.read(x, lengths), words, positive, ~(positive | ignored))
 
-        Trainer(self, network, dataclasses.replace(task, train=train), loss).train()
+        Trainer(self, network, task.replace(train=train), loss).train()
 
     @torch.no_grad()
     def score(self, instances: zsbench.Instances, labels: zsbench.Labels) -> Array:

@@ -1,6 +1,5 @@
 """What every network that ranks labels by dot products shares: fitting, scoring and saving."""
 
-import dataclasses
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -58,7 +57,7 @@ class Ranker(NetworkMethod):
         return None
 
     def fit(self, task: Task) -> None:
-        task = dataclasses.replace(task, train=self.inputs(task.train), val=self.inputs(task.val))
+        task = task.replace(train=self.inputs(task.train), val=self.inputs(task.val))
         self.seed = task.seed
         self.shape = Shape(task.train.steps, task.train.dim, task.labels.embeddings.shape[1])
         scaler = Scaler.fit_steps(task.train)

@@ -12,9 +12,9 @@ from zsbench.training import (
     NetworkMethod,
     Trainer,
     adam,
-    as_tensor,
     autocast,
     descend,
+    target_masks,
     validation_i_map,
 )
 from zsbench_joint.networks import JointModel, relatedness
@@ -23,6 +23,7 @@ RankLoss = Callable[[Tensor, Tensor, Tensor], Tensor]
 """From (scores, positive, ignored) to a loss for each row."""
 
 MOST_RANKED = 8192  # Instances that a label ranks at once, in time that grows with their square.
+_CELLS_AT_ONCE = 1 << 22
 
 
 class JointTrainer(Trainer):
@@ -70,7 +71,7 @@ class JointTrainer(Trainer):
         with autocast(task):
             instances = self.model.embed(task.train.take(rows.numpy()))
         rows = rows.to(task.device)
-        positive, ignored = self.positive[rows].T, self.ignored[rows].T
+        positive, ignored = (mask.T for mask in target_masks(self.targets, rows))
         order = torch.randperm(len(self.words)).to(task.device)
         for columns in order.split(self.method.batch_size):
             with autocast(task):
@@ -83,13 +84,17 @@ class JointTrainer(Trainer):
         task = self.task
         with autocast(task):
             scores = relatedness(self.model.embed(task.val), self.model.semantic(self.words))
-        positive = as_tensor(task.val_targets, task.device)
-        ignored = as_tensor(task.val_ignored, task.device)
+        targets, rows = task.sparse_val, torch.arange(len(task.val), device=scores.device)
+        losses = [
+            self.rank_loss(scores[block], *target_masks(targets, block))
+            for block in rows.split(max(1, _CELLS_AT_ONCE // len(self.words)))
+        ]
         values = {
             "val_i_map": validation_i_map(task, scores) or 0.0,
-            "val_visual_loss": self.rank_loss(scores, positive, ignored).mean().item(),
+            "val_visual_loss": torch.cat(losses).mean().item(),
         }
         if self.semantic_optimiser:
-            ranked = (cells[:MOST_RANKED].T for cells in (scores, positive, ignored))
-            values["val_semantic_loss"] = self.rank_loss(*ranked).mean().item()
+            ranked = (scores[:MOST_RANKED], *target_masks(targets, rows[:MOST_RANKED]))
+            loss = self.rank_loss(*(cells.T for cells in ranked))
+            values["val_semantic_loss"] = loss.mean().item()
         return values

@@ -1,8 +1,8 @@
 """Kernel ridge regression onto the seen labels, passed on to the others by a second kernel."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -12,8 +12,10 @@ from zsbench import Array, Instances, Labels, Range, Space, unit_length
 from zsbench_kernel import transfer
 from zsbench_kernel.landmarks import Landmarks, step_batches
 from zsbench_kernel.ridge import RidgePath
+from zsbench_kernel.targets import Targets
 
 _PENALTIES = (1.0, 3.0, 10.0, 30.0, 100.0)
+_MOST_LABELS = 20_000  # It holds several matrices over all pairs of labels.
 
 
 def log_sum_exp(values: Array, axis: int) -> Array:
@@ -22,16 +24,17 @@ def log_sum_exp(values: Array, axis: int) -> Array:
     return top + np.log(np.exp(values - top).sum(axis=axis, keepdims=True))
 
 
-def second_moments(x: Array) -> Array:
-    return (x.T @ x).astype(np.float64) / len(x)
+def spreads_of(predictions: Array) -> Array:
+    return np.sqrt((np.einsum("nl,nl->l", predictions, predictions) / len(predictions)).clip(1e-12))
 
 
-def best_penalty(path: RidgePath, mixtures: Array) -> float:
+def best_penalty(path: RidgePath, without_each: RidgePath) -> float:
     """The one that best predicts a label which was left out, on a row which was left out."""
 
     def correlation(penalty: float) -> float:
-        guesses = path.left_out(penalty) @ mixtures.T.astype(np.float32)
-        return float(np.sum(unit_length(guesses.T) * path.sample_targets.T))
+        guesses = without_each.left_out(penalty)
+        products = np.einsum("nl,nl->l", guesses, path.sample_targets)
+        return float(np.sum(products / spreads_of(guesses)))
 
     return max(_PENALTIES, key=correlation)
 
@@ -59,53 +62,76 @@ class KernelTransfer(zsbench.Method):
         }
 
     def fit(self, task: zsbench.Task) -> None:
-        labels, counts = task.labels, task.train_targets.sum(axis=0)
+        zsbench.require_size(task, labels=_MOST_LABELS)
+        labels, counts = task.labels, task.sparse_train.count(1, axis=0)
         # A seen label with no positive teaches nothing, and is scored as an unseen one is.
         self.taught = np.flatnonzero(labels.seen)[counts > 0]
         self.names, self.words = list(labels.names), labels.embeddings
         frequency = (counts[counts > 0] + 1) / (len(task.train) + 2)
         self.log_prior = np.log(frequency) - np.log(frequency).mean()
-        targets = task.train_targets[:, counts > 0].astype(np.float32)
-        targets -= targets.mean(axis=0, dtype=np.float64)
-        targets /= np.sqrt(frequency * (1 - frequency))
+        positives = task.sparse_train.take(columns=counts > 0).positives()
+        targets = Targets.standardised(positives, np.sqrt(frequency * (1 - frequency)))
 
         landmarks = Landmarks.draw(task.train, self.landmarks, self.sharpness, task.seed)
         self.scaler, self.points = landmarks.scaler, landmarks.points
         path = RidgePath(landmarks, task.train, targets, task.seed)
-        penalty, predictions = self._fit_transfer(labels, path)
+        penalty, mixtures, left_out_spreads = self._fit_transfer(labels, path)
         self.coefficients, self.centre = path.coefficients(penalty), path.centre
+
+        mixed = path.mixed(mixtures)
+        predictions = mixed.left_out(penalty)
+        spreads = spreads_of(predictions)
+        self.usual_spreads = [
+            float(np.sqrt(np.mean(own**2))) for own in (left_out_spreads, spreads[self.taught])
+        ]
+        scales = self._scales(spreads, np.isin(np.arange(len(labels)), self.taught))
+        self.weights = mixed.coefficients(penalty) / scales
+        self.biases = self._biases(mixtures)
 
         self.rivals = np.flatnonzero(~labels.seen)
         self.usual_rivalry = 0.0
         if len(self.rivals):
-            weights, biases = self._logits(self.mixtures[self.rivals], False)
-            self.usual_rivalry = float(log_sum_exp(predictions @ weights + biases, 1).mean())
+            logits = predictions[:, self.rivals] / scales[self.rivals] + self.biases[self.rivals]
+            self.usual_rivalry = float(log_sum_exp(logits, 1).mean())
 
-    def _fit_transfer(self, labels: Labels, path: RidgePath) -> tuple[float, Array]:
-        """Sets each label's mixture. Gives the penalty, and its leave-one-out predictions."""
+    def _fit_transfer(self, labels: Labels, path: RidgePath) -> tuple[float, Array, Array]:
+        """The penalty, each label's mixture, and the spreads of the taught ones if left out."""
         taught, among = self.taught, np.ix_(self.taught, self.taught)
+        others = np.setdiff1d(np.arange(len(labels)), taught)
         self.word_centre = unit_length(labels.embeddings).mean(axis=0)
         words = transfer.word_kernel(self.words, self.words, self.word_centre)
-        base = words[among] + self.label_noise * np.eye(len(taught))
+        base, across = words[among], words[np.ix_(others, taught)]
+        del words
+        np.fill_diagonal(base, base.diagonal() + self.label_noise)
         given = labels.similarities.values() if self.similarity_weight else []
         kernels = [transfer.similarity_kernel(matrix) for matrix in given]
         parts = [kernel[among] for kernel in kernels]
 
-        first = base + self.similarity_weight * sum(parts)
-        penalty = self.penalty or best_penalty(path, transfer.left_out_mixtures(first))
+        precision = self.word_precision = transfer.inverse(base)
+        if kernels:
+            precision = transfer.inverse(base + self.similarity_weight * sum(parts))
+        without_each = path.mixed(transfer.left_out_mixtures(precision))
+        penalty = self.penalty or best_penalty(path, without_each)
         predictions = path.left_out(penalty)
-        self.moments = second_moments(predictions)
-        weights = transfer.likeliest_weights(base, parts, self.moments, self.similarity_weight)
+        self.moments = (predictions.T @ predictions).astype(base.dtype) / len(predictions)
+        if kernels:
+            weights = transfer.likeliest_weights(base, parts, self.moments, self.similarity_weight)
+            for weight, kernel, part in zip(weights.tolist(), kernels, parts, strict=True):
+                base += weight * part
+                across += weight * kernel[np.ix_(others, taught)]
+            precision = transfer.inverse(base)
+            without_each = path.mixed(transfer.left_out_mixtures(precision))
 
-        side = sum((w * k for w, k in zip(weights, kernels, strict=True)), np.zeros_like(words))
-        covariance = base + side[among]
-        self.mixtures = np.linalg.solve(covariance, (words + side)[taught]).T
-        self.word_precision = np.linalg.inv(base)
-        self.usual_spreads = [
-            float(np.sqrt(np.mean(transfer.spreads(mixtures, self.moments) ** 2)))
-            for mixtures in (transfer.left_out_mixtures(covariance), self.mixtures[taught])
-        ]
-        return penalty, predictions
+        mixtures = np.empty((len(labels), len(taught)), base.dtype)
+        mixtures[taught] = transfer.own_mixtures(precision, self.label_noise)
+        mixtures[others] = across @ precision
+        return penalty, mixtures, spreads_of(without_each.left_out(penalty))
+
+    def load_state(self, state: Mapping[str, Any]) -> None:
+        super().load_state(state)
+        if "weights" not in state:  # The first release saved mixtures in their place.
+            taught = np.isin(np.arange(len(self.names)), self.taught)
+            self.weights, self.biases = self._logits(vars(self).pop("mixtures"), taught)
 
     def _places(self, labels: Labels) -> Array:
         """Each label's position in the task, or -1 for a new one."""
@@ -116,29 +142,31 @@ class KernelTransfer(zsbench.Method):
         asked = zip(labels.names, labels.embeddings, strict=True)
         return np.array([known.get((name, word.tobytes()), -1) for name, word in asked], int)
 
-    def _logits(self, mixtures: Array, taught: Array | bool) -> tuple[Array, Array]:
-        """The weights and biases that turn the regression's outputs into labels' logits."""
-        # Halfway to a z-score: a label that is far from all taught ones keeps a weaker voice.
+    def _scales(self, spreads: Array, taught: Array | bool) -> Array:
+        """Halfway to a z-score: a label that is far from all taught ones keeps a weaker voice."""
         usual = np.where(taught, self.usual_spreads[1], self.usual_spreads[0])
-        scales = np.sqrt(transfer.spreads(mixtures, self.moments) * usual)
-        biases = mixtures @ self.log_prior
-        return (mixtures.T / scales).astype(np.float32), biases.astype(np.float32)
+        return np.sqrt(spreads * usual).astype(np.float32)
+
+    def _biases(self, mixtures: Array) -> Array:
+        return (mixtures @ self.log_prior.astype(mixtures.dtype)).astype(np.float32)
+
+    def _logits(self, mixtures: Array, taught: Array | bool) -> tuple[Array, Array]:
+        """The weights and biases that turn centred kernel values into labels' logits."""
+        scales = self._scales(transfer.spreads(mixtures, self.moments), taught)
+        return self.coefficients @ (mixtures.T / scales).astype(np.float32), self._biases(mixtures)
 
     def _step_scores(
         self, instances: Instances, labels: Labels
     ) -> Iterator[tuple[Array, Array, Array]]:
         """Yield (rows, (b, T, L) scores, mask of valid steps)."""
         places = self._places(labels)
-        new, taught = places < 0, np.isin(places, self.taught)
-        # A new label has no similarities, so only its vector places it.
-        near = transfer.word_kernel(labels.embeddings[new], self.words, self.word_centre)
-        mixtures = self.mixtures[places]
-        mixtures[new] = near[:, self.taught] @ self.word_precision
-        weights, biases = self._logits(
-            np.concatenate([mixtures, self.mixtures[self.rivals]]),
-            np.concatenate([taught, np.zeros(len(self.rivals), bool)]),
-        )
-        weights = self.coefficients @ weights
+        new, columns = places < 0, np.concatenate([places, self.rivals])
+        weights, biases = self.weights.take(columns, axis=1), self.biases[columns]
+        if new.any():
+            # A new label has no similarities, so only its vector places it.
+            near = transfer.word_kernel(labels.embeddings[new], self.words, self.word_centre)
+            mixtures, own = near[:, self.taught] @ self.word_precision, np.flatnonzero(new)
+            weights[:, own], biases[own] = self._logits(mixtures, False)
         competes = self.competition * np.float32(new | np.isin(places, self.rivals))
         landmarks = Landmarks(self.scaler, self.points, self.sharpness)
         for rows, x, valid in step_batches(instances):
@@ -151,6 +179,9 @@ class KernelTransfer(zsbench.Method):
     def score(self, instances: Instances, labels: Labels) -> Array:
         scores = np.empty((len(instances), len(labels)), np.float32)
         for rows, steps, valid in self._step_scores(instances, labels):
+            if instances.steps == 1:
+                scores[rows] = steps[:, 0]
+                continue
             steps[~valid] = -np.inf
             pooled = log_sum_exp(self.focus * steps, 1)[:, 0] - np.log(valid.sum(1, keepdims=True))
             scores[rows] = pooled / self.focus

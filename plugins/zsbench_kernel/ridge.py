@@ -1,10 +1,14 @@
 """Kernel ridge regression for every penalty at once, with its leave-one-out predictions."""
 
+import copy
+from typing import Self
+
 import numpy as np
 from scipy.linalg import eigh
 
 from zsbench import Array, Instances
 from zsbench_kernel.landmarks import Landmarks
+from zsbench_kernel.targets import Targets
 
 _SAMPLE_ROWS = 4096
 
@@ -16,7 +20,7 @@ class RidgePath:
     """
 
     def __init__(
-        self, landmarks: Landmarks, instances: Instances, targets: Array, seed: int
+        self, landmarks: Landmarks, instances: Instances, targets: Targets, seed: int
     ) -> None:
         self.count = count = len(instances)
         sample = np.sort(np.random.default_rng(seed).permutation(count)[:_SAMPLE_ROWS])
@@ -32,8 +36,16 @@ class RidgePath:
         spread = float(np.sqrt(spectrum.sum() / count)) or 1.0
         self.spectrum, axes = spectrum / spread**2, axes / spread
         self.to_axes = whitening @ axes
-        self.products = axes.T @ (values.T @ targets)
-        self.sample, self.sample_targets = values[sample] @ axes, targets[sample]
+        self.products = axes.T @ targets.products(values)
+        self.sample, self._sampled = values[sample] @ axes, targets.take(sample)
+        self.sample_targets = self._sampled.dense()
+
+    def mixed(self, mixtures: Array) -> Self:
+        """The path of a regression onto mixtures of the targets, with one in each row."""
+        matrix = np.ascontiguousarray(mixtures.T, np.float32)
+        mixed = copy.copy(self)
+        mixed.products, mixed.sample_targets = self.products @ matrix, self._sampled.times(matrix)
+        return mixed
 
     def coefficients(self, penalty: float) -> Array:
         """(landmarks, targets): predictions are (kernel values - `centre`) times these."""
@@ -43,8 +55,10 @@ class RidgePath:
         """For each row of `sample_targets`, the predictions of a model that never saw that row."""
         shrunk = self.sample / (self.spectrum + penalty)
         leverage = np.einsum("nm,nm->n", shrunk, self.sample)[:, None] + 1 / self.count
-        own = leverage * self.sample_targets
-        return (shrunk @ self.products - own) / np.maximum(1 - leverage, 1e-6)
+        predictions = shrunk @ self.products
+        predictions -= leverage * self.sample_targets
+        predictions /= np.maximum(1 - leverage, 1e-6)
+        return predictions
 
 
 def _principal_axes(x: Array) -> tuple[Array, Array]:

@@ -1,6 +1,5 @@
 """A residual adapter on frozen features, after CLIP-Adapter (Gao et al. 2021)."""
 
-import dataclasses
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -84,17 +83,17 @@ class Adapter(NetworkMethod):
 
     def best_epochs(self, task: zsbench.Task, train: zsbench.Instances) -> int:
         """How long training helps labels that it does not see, by their L-MAP. It may be 0."""
-        judged, positive, ignored = task.val, task.val_targets, task.val_ignored
-        if not positive.any():
-            judged, positive, ignored = task.train, task.train_targets, task.train_ignored
-        usable = np.flatnonzero(positive.any(axis=0))
+        judged, truth = task.val, task.sparse_val
+        if not truth.count(1):
+            judged, truth = task.train, task.sparse_train
+        usable = np.flatnonzero(truth.count(1, axis=0))
         count = min(math.ceil(self.held_out * len(usable)), len(usable) - 1)
         if count < 1:
             return self.epochs
         held = np.random.default_rng(task.seed).permutation(usable)[:count]
-        trainer = self._trainer(task, train, ~np.isin(np.arange(positive.shape[1]), held))
+        trainer = self._trainer(task, train, ~np.isin(np.arange(truth.width), held))
         x, words = directions(judged), task.labels.embeddings[task.labels.seen][held]
-        targets = np.where(ignored, -1, positive)[:, held]
+        targets = truth.take(columns=held)
 
         def held_out_map() -> float:
             return zsbench.evaluate(self._scores(x, words), targets, "l-map") or 0.0
@@ -123,7 +122,7 @@ class Adapter(NetworkMethod):
             losses = asymmetric_loss(logits, positive[:, columns], self.focus, self.clip)
             return (losses * ~ignored[:, columns]).sum(dim=1).mean()
 
-        return Trainer(self, network, dataclasses.replace(task, train=train), loss)
+        return Trainer(self, network, task.replace(train=train), loss)
 
     def score(self, instances: zsbench.Instances, labels: zsbench.Labels) -> Array:
         return self._scores(directions(instances), labels.embeddings)

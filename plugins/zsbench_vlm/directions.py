@@ -23,7 +23,7 @@ def directions(instances: zsbench.Instances) -> Array:
     """x: each instance's unit vector. For a sequence, that of the mean of its unit steps."""
     found = np.empty((len(instances), instances.dim), np.float32)
     for rows, x, _ in unit_steps(instances):
-        found[rows] = unit_length(x.sum(axis=1))
+        found[rows] = unit_length(x.sum(axis=1)) if instances.steps > 1 else x[:, 0]
     return found
 
 

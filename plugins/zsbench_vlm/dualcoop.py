@@ -18,6 +18,7 @@ from zsbench.training import (
     asymmetric_loss,
     autocast,
     descend,
+    target_masks,
     tensor_batches,
     valid_steps,
 )
@@ -80,9 +81,7 @@ class DualCoOp(zsbench.Method):
         optimiser = torch.optim.SGD([contexts], rate, momentum=0.9)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, self.iterations)
         phrases = task.labels.take(task.labels.seen).phrases
-        positive, ignored = (
-            as_tensor(a, task.device) for a in (task.train_targets, task.train_ignored)
-        )
+        targets = task.sparse_train
         batches = _endless_batches(local_features(task.train), self.batch_size, task.device)
         for step, (rows, x, lengths) in zip(range(1, self.iterations + 1), batches, strict=False):
             # The text encoder is nearly all of the cost, so a step takes few labels and many rows.
@@ -90,10 +89,11 @@ class DualCoOp(zsbench.Method):
             with autocast(task):
                 prompts = [encoder.encode_after(c, [phrases[i] for i in columns]) for c in contexts]
             odds = log_odds(normalize(x, dim=2), valid_steps(lengths, x.shape[1]), *prompts)
+            positive, ignored = target_masks(targets, rows)
             losses = asymmetric_loss(
-                odds, positive[rows][:, columns], self.focus, self.clip, self.positive_focus
+                odds, positive[:, columns], self.focus, self.clip, self.positive_focus
             )
-            loss = (losses * ~ignored[rows][:, columns]).sum(dim=1).mean()
+            loss = (losses * ~ignored[:, columns]).sum(dim=1).mean()
             task.log(step=step, loss=descend(optimiser, loss))
             schedule.step()
         self.contexts = contexts.detach().cpu().numpy()

@@ -16,7 +16,8 @@ _SHIFTS = sorted(np.linspace(-4, 4, 81).tolist(), key=abs)
 
 def hold_out(task: zsbench.Task) -> tuple[zsbench.Task, Array]:
     """The task with only its seen labels, of which some are now unseen, and which are kept."""
-    usable = np.flatnonzero(task.val_targets.any(axis=0) & task.train_targets.any(axis=0))
+    train, val = task.sparse_train, task.sparse_val
+    usable = np.flatnonzero((train.count(1, axis=0) > 0) & (val.count(1, axis=0) > 0))
     if len(usable) < 3:
         raise zsbench.Unsupported(
             "choosing the shift needs three seen labels with training and validation positives; "
@@ -26,16 +27,8 @@ def hold_out(task: zsbench.Task) -> tuple[zsbench.Task, Array]:
     count = np.clip(round(len(labels) * np.mean(~task.labels.seen)), 2, len(usable) - 1)
     held = np.random.default_rng(task.seed).permutation(usable)[:count]
     kept = ~np.isin(np.arange(len(labels)), held)
-    inner_task = replace(
-        task,
-        labels=replace(labels, seen=kept),
-        train_targets=task.train_targets[:, kept],
-        train_ignored=task.train_ignored[:, kept],
-        val_targets=task.val_targets[:, kept],
-        val_ignored=task.val_ignored[:, kept],
-        on_log=None,
-    )
-    return inner_task, kept
+    inner_task = task.with_targets(train.take(columns=kept), val.take(columns=kept))
+    return inner_task.replace(labels=replace(labels, seen=kept), on_log=None), kept
 
 
 @dataclass

@@ -56,7 +56,7 @@ def test_a_malformed_file_is_refused_by_name(changes, message):
 
 @pytest.mark.parametrize(
     ("attributes", "message"),
-    [({"format": "other"}, "not a zsbench-dataset file"), ({"version": 2}, "upgrade zsbench")],
+    [({"format": "other"}, "not a zsbench-dataset file"), ({"version": 99}, "upgrade zsbench")],
 )
 def test_a_foreign_or_newer_file_is_refused(attributes, message):
     with pytest.raises(zsbench.InputError, match=message):

@@ -28,7 +28,6 @@ from own_files import (
     write_rows,
 )
 from zsbench.importers import staging
-from zsbench.importers.readers import files
 
 PRESENT = {
     i: {n for n, t in zip(LABELS, row, strict=True) if t}
@@ -316,11 +315,6 @@ def test_a_named_import_goes_by_name(cli):
     assert_whole(zsbench.load_dataset("mine"))
     assert "--force" in cli(*arguments, status=2).stderr
     cli(*arguments, "--force")
-
-
-def test_too_many_cells_are_refused(cli, monkeypatch):
-    monkeypatch.setattr(files, "MOST_CELLS", 100)
-    assert "past the limit of 100 cells" in import_table(cli, status=2)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from sklearn import metrics as sk
 
 import samples
 import zsbench
-from zsbench.metrics import ranks, top_k
+from zsbench.metrics import counting, grid
 
 METRICS = ["l-map", "i-map", "voc-map", "precision:k=2", "recall:k=2", "f1:k=2", "macro-f1:k=2"]
 
@@ -89,9 +89,9 @@ def test_order_layout_and_blocks_change_nothing(metric, layout, monkeypatch):
     scores = rng.integers(0, 9, (150, 41)).astype(np.float32)
     targets = rng.choice([-1, 0, 1], scores.shape, p=[0.1, 0.7, 0.2])
     expected = zsbench.evaluate(scores, targets, metric)
-    monkeypatch.setattr(ranks, "_BLOCK_VALUES", 50)
-    monkeypatch.setattr(ranks, "_TILE", 7)
-    monkeypatch.setattr(top_k, "_BLOCK_VALUES", 300)
+    monkeypatch.setattr(counting, "_BLOCK_VALUES", 50)
+    monkeypatch.setattr(grid, "_TILE_ROWS", 7)
+    monkeypatch.setattr("zsbench.core.targets._BLOCK_CELLS", 300)
     shuffle = np.ix_(rng.permutation(150), rng.permutation(41))
     inputs = [layout(scores[shuffle]), layout(targets[shuffle])]
     assert zsbench.evaluate(*inputs, metric) == expected

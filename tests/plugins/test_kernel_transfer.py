@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF
 from sklearn.kernel_ridge import KernelRidge
@@ -14,6 +15,7 @@ import zsbench
 from zsbench_kernel import KernelTransfer, transfer
 from zsbench_kernel.landmarks import Landmarks
 from zsbench_kernel.ridge import RidgePath
+from zsbench_kernel.targets import Targets
 
 
 def regression(landmarks, steps=None, count=60):
@@ -23,7 +25,8 @@ def regression(landmarks, steps=None, count=60):
     targets = scale(rng.standard_normal((count, 3)), with_std=False).astype(np.float32)
     drawn = Landmarks.draw(instances, landmarks, 2.0, 0)
     means = np.concatenate([values for _, values in drawn.of_instances(instances)])
-    return features, targets, drawn, means, RidgePath(drawn, instances, targets, 0)
+    shifted = Targets(csr_array(targets + 1), np.ones(3, np.float32))
+    return features, targets, drawn, means, RidgePath(drawn, instances, shifted, 0)
 
 
 @pytest.mark.parametrize("steps", [None, 3])
@@ -58,7 +61,7 @@ def test_left_out_mixtures_are_those_of_a_process_without_the_label():
         process.fit(np.delete(words, c, 0), np.delete(values, c)).predict(words[[c]]).item()
         for c in range(8)
     ]
-    mixtures = transfer.left_out_mixtures(RBF(1.0)(words) + 0.3 * np.eye(8))
+    mixtures = transfer.left_out_mixtures(transfer.inverse(RBF(1.0)(words) + 0.3 * np.eye(8)))
     np.testing.assert_allclose(mixtures @ values, expected)
 
 
@@ -128,3 +131,13 @@ def test_data_with_next_to_nothing_to_learn_gets_finite_scores(changes):
     method = KernelTransfer(landmarks=50)
     method.fit(task)
     assert np.isfinite(method.score(test, task.labels)).all()
+
+
+def test_the_form_for_many_labels_gives_the_same_scores(monkeypatch):
+    task, test, _ = samples.task_of(samples.dataset(count=300, width=40))
+    method = KernelTransfer(landmarks=50, similarity_weight=0)
+    expected = zsbench.fit_method(method, task).score(test, task.labels)
+    monkeypatch.setattr(transfer, "MANY_LABELS", 10)
+    fitted = zsbench.fit_method(method, task)
+    assert fitted.word_precision.dtype == np.float32
+    np.testing.assert_allclose(fitted.score(test, task.labels), expected, atol=1e-3)

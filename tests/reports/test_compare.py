@@ -12,7 +12,7 @@ import zsbench
 from samples import Ridge
 from zsbench.reports.statistics import PairedTest, holm, split_overlap
 from zsbench.reports.trade_off import shift_curve
-from zsbench.store.runs import Truth
+from zsbench.store.truth import Truth
 
 
 def test_without_overlap_it_is_the_paired_t_test():
@@ -139,14 +139,14 @@ def test_the_trade_off_curve_equals_shifting_and_counting(seed, k, shift):
         )
         for side in (seen, ~seen)
     ]
-    assert shift_curve(scores, Truth(targets, (), seen), k).at(shift) == pytest.approx(expected)
+    assert shift_curve(scores, truth_of(targets, seen), k).at(shift) == pytest.approx(expected)
 
 
 def test_perfect_scores_have_an_area_of_one_however_they_are_biased():
     seen = np.arange(4) < 2
     targets = np.eye(4, dtype=np.int8)
-    assert shift_curve(targets + 5.0 * seen, Truth(targets, (), seen), 1).area == 1
-    assert shift_curve(-targets + 5.0 * seen, Truth(targets, (), seen), 1).area == 0
+    assert shift_curve(targets + 5.0 * seen, truth_of(targets, seen), 1).area == 1
+    assert shift_curve(-targets + 5.0 * seen, truth_of(targets, seen), 1).area == 0
 
 
 def test_the_harmonic_mean_is_taken_in_each_trial(cli):
@@ -158,3 +158,7 @@ def test_the_harmonic_mean_is_taken_in_each_trial(cli):
     )
     assert all(0 < area < 1 for area in found["ifs", "Ridge", "joint", "curve-area:k=2"])
     assert "Unseen R@5" in cli("report", "--trade-off").stdout
+
+
+def truth_of(targets, seen):
+    return Truth(zsbench.SparseTargets.of_dense(targets), (), seen)

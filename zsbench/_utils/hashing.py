@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,14 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def identity_of_blocks(blocks: Iterable[Any], dtype: Any, shape: tuple[int, ...]) -> list[Any]:
+    """What stands in a digest for an array, from its runs of rows."""
+    hashed = hashlib.sha256()
+    for block in blocks:
+        hashed.update(block.tobytes())
+    return [np.dtype(dtype).str, shape, hashed.hexdigest()]
+
+
 def _array_identity(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
@@ -37,4 +46,4 @@ def _array_identity(value: Any) -> Any:
         raise TypeError(f"a {type(value).__name__} has no stable digest")
     if value.dtype.kind == "U":
         return value.tolist()
-    return [value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
+    return identity_of_blocks([value], value.dtype, value.shape)

@@ -86,6 +86,17 @@ def nus_wide(**given: Any) -> None:
     _import("import_nus_wide", given)
 
 
+@import_dataset.command("open-images")
+@release
+@click.option(
+    "--unseen", type=FILE, help="Their MIDs, one on a line.  [default: unseen*.txt in the folder]"
+)
+@shared.every_kind
+def open_images(**given: Any) -> None:
+    """Open Images v4's trainable and unseen labels, from the folder with its annotations."""
+    _import("import_open_images", given)
+
+
 @import_dataset.command()
 @annotation_files
 @click.option("--xml", type=FILE, help="Mulan's list of labels.  [default: the one beside FILES]")

@@ -66,6 +66,11 @@ from zsbench.cli.options import NEW_FILE
 @click.option("--pdb", is_flag=True, help="Open the debugger where a method raises.")
 @options.quiet
 @click.option("--out", default="results/runs", show_default=True, metavar="DIR", help="Run store.")
+@click.option(
+    "--keep-scores/--no-scores",
+    default=None,
+    help="Store each run's scores, or its metrics alone.  [default: keep-scores]",
+)
 @click.option("--save-baseline", metavar="FILE", help="Write the scores for `zsbench check`.")
 @options.calibrate
 @click.option(

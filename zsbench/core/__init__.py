@@ -2,5 +2,5 @@
 
 __all__ = [
     "arrays", "dataset", "instances", "label_words", "method", "metric", "parameters",
-    "preprocessing", "recipe", "scenario", "split", "task", "views",
+    "preprocessing", "recipe", "scenario", "split", "targets", "task", "views",
 ]  # fmt: skip

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from zsbench._utils.errors import InputError, some
+from zsbench._utils.errors import InputError
 
 Array = NDArray[Any]
 
@@ -45,25 +45,3 @@ def real_array(values: ArrayLike, what: str) -> Array:
     if array.dtype.kind not in "biuf":
         raise InputError(f"{what} must be real numbers, not {array.dtype}")
     return array
-
-
-def checked_targets(values: ArrayLike) -> Array:
-    """An (n, L) int8 matrix of PRESENT, ABSENT and IGNORED."""
-    targets = real_array(values, "targets")
-    if targets.ndim != 2:
-        raise InputError(f"targets must have shape (instances, labels), not {targets.shape}")
-    if targets.dtype.kind == "b" or targets.size == 0:
-        return targets.astype(np.int8)
-    lowest, highest = targets.min(), targets.max()
-    whole = targets.dtype.kind != "f" or np.array_equal(targets, np.trunc(targets))
-    if not (whole and lowest >= IGNORED and highest <= PRESENT):
-        strays = np.setdiff1d(targets, [PRESENT, ABSENT, IGNORED])
-        raise InputError(
-            f"targets must be 1 (present), 0 (absent) or -1 (ignored), but hold {some(strays)}"
-        )
-    if lowest == IGNORED and targets.all():
-        raise InputError(
-            "targets hold -1 and no 0, which is the +1/-1 form. Here -1 means ignored, so every "
-            "method would score 100%: write absent labels as 0"
-        )
-    return targets.astype(np.int8, copy=False)

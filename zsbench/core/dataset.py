@@ -13,11 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from zsbench._utils.errors import InputError, unknown
-from zsbench._utils.hashing import digest
+from zsbench._utils.hashing import digest, identity_of_blocks
 from zsbench.core import dataset_checks as checks
-from zsbench.core.arrays import Array, StoredArray, checked_targets, read_only, read_only_view
+from zsbench.core.arrays import Array, StoredArray, read_only, read_only_view
 from zsbench.core.instances import Instances
 from zsbench.core.recipe import Recipe, Wording
+from zsbench.core.targets import SparseTargets, checked_targets
 from zsbench.core.views import FEATURES, View, ViewsRead, check_spaces, checked_view, through_view
 
 _CENTRED = ":centre=true"
@@ -45,7 +46,7 @@ class Dataset:
         self,
         *,
         features: StoredArray,
-        targets: ArrayLike,
+        targets: ArrayLike | SparseTargets,
         labels: ArrayLike,
         ids: ArrayLike,
         embeddings: Mapping[str, ArrayLike],
@@ -84,7 +85,8 @@ class Dataset:
         )
         others = {name: checked_view(name, view, main) for name, view in (views or {}).items()}
         self.instances = main.with_views(others).take(order)
-        self.targets = read_only(targets[order])
+        self.sparse_targets = targets.take(order)
+        self._dense_targets: Array | None = None
         self.partition = None
         if partition is not None:
             self.partition = read_only(checks.partition(partition, count)[order])
@@ -109,6 +111,13 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, {len(self)} instances, {len(self.labels)} labels)"
+
+    @property
+    def targets(self) -> Array:
+        """The (n, L) int8 matrix, which is made when it is first asked for."""
+        if self._dense_targets is None:
+            self._dense_targets = read_only_view(self.sparse_targets.dense())
+        return self._dense_targets
 
     @property
     def ids(self) -> Array:
@@ -182,14 +191,16 @@ class Dataset:
 
     def fingerprint(self) -> str:
         """A digest of the content, apart from embeddings and views, of which a run reads few."""
-        per_row = [self._row_digests, self.targets, self.ids, self.groups, self.partition]
+        blocks = (block for _, block in self.sparse_targets.dense_blocks())
+        targets = identity_of_blocks(blocks, np.int8, self.sparse_targets.shape)
+        per_row = [self._row_digests, targets, self.ids, self.groups, self.partition]
         return digest(*per_row, self.instances.steps, self.labels, self.similarities)
 
     def with_labels(self, kept: Array) -> Self:
         """The dataset with only the labels under a mask."""
         rest = copy.copy(self)
         rest.labels = tuple(compress(self.labels, kept))
-        rest.targets = read_only_view(self.targets[:, kept])
+        rest.sparse_targets, rest._dense_targets = self.sparse_targets.take(columns=kept), None
         rest.published_unseen = None
         rest.embeddings = {name: read_only(own[kept]) for name, own in self.embeddings.items()}
         rest.similarities = {
@@ -206,7 +217,7 @@ class Dataset:
             raise InputError("--dev leaves nothing: every instance is in the test partition")
         rest = copy.copy(self)
         rest.instances = self.instances.take(kept)
-        rest.targets = read_only(self.targets[kept])
+        rest.sparse_targets, rest._dense_targets = self.sparse_targets.take(kept), None
         rest.partition = read_only(self.partition[kept])
         rest.test_put_away = not kept.all()
         rest._row_digests = self._row_digests[kept]

@@ -23,9 +23,14 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
+def without_mid(label: str) -> str:
+    """Open Images' labels that share a name end in their MIDs, as `Snowshoe (/m/0l_yv)` does."""
+    return re.sub(r" \(/[mg]/\w+\)$", "", label)
+
+
 def plain_words(label: str, aliases: Mapping[str, str]) -> str:
     """`put_egg2plate` is `put egg to plate`, unless `aliases` has its folded name."""
     if phrase := aliases.get(folded(label)) or _PHRASES.get(folded(label)):
         return phrase.replace("_", " ")
-    spaced = re.sub(r"(?<=[a-z]{2})2(?=[a-z]{2})", " to ", label.replace("_", " "))
+    spaced = re.sub(r"(?<=[a-z]{2})2(?=[a-z]{2})", " to ", without_mid(label).replace("_", " "))
     return re.sub(r"(?<=[A-Za-z][a-z])([A-Z])(?=[a-z])", lambda m: f" {m[1].lower()}", spaced)

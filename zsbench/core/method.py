@@ -18,6 +18,9 @@ from zsbench.core.parameters import defaults, fresh
 from zsbench.core.task import Labels, Task
 from zsbench.core.views import ViewsRead
 
+_MOST_CELLS_IN_ONE_CALL = 1 << 27
+_BLOCK_CELLS = 1 << 25
+
 
 @dataclass(frozen=True)
 class Range:
@@ -107,13 +110,30 @@ def fit_method(method: Method, task: Task, **changes: Any) -> Method:
 
 
 def score_matrices(method: Method, test: Instances, labels: Labels, seed: int) -> Iterator[Array]:
-    """The checked scores of each of a fitted method's repeats."""
+    """The checked scores of each of a fitted method's repeats, which the method cannot change."""
     for repeat in range(max(1, method.repeats)):
         seed_everything(derive_seed(seed, "score", repeat))
-        scores = checked_scores(method.score(test, labels), (len(test), len(labels)))
-        if not np.isfinite(scores).all():
-            raise ValueError(f"{np.isinf(scores).sum()} of the {scores.size} scores are infinite")
-        yield scores
+        yield _score_in_blocks(method, test, labels)
+
+
+def _score_in_blocks(method: Method, test: Instances, labels: Labels) -> Array:
+    """A method's working memory is then that of a block, and not of the whole matrix."""
+    if method.transductive or len(test) * len(labels) <= _MOST_CELLS_IN_ONE_CALL:
+        return _finite_scores(method, test, labels).copy()
+    scores = np.empty((len(test), len(labels)), np.float32)
+    size = max(1, _BLOCK_CELLS // len(labels))
+    for start in range(0, len(test), size):
+        block = _finite_scores(method, test.take(slice(start, start + size)), labels)
+        scores = scores.astype(np.result_type(scores, block), copy=False)
+        scores[start : start + size] = block
+    return scores
+
+
+def _finite_scores(method: Method, test: Instances, labels: Labels) -> Array:
+    scores = checked_scores(method.score(test, labels), (len(test), len(labels)))
+    if not np.isfinite(scores).all():
+        raise ValueError(f"{np.isinf(scores).sum()} of the {scores.size} scores are infinite")
+    return scores
 
 
 def seed_everything(seed: int) -> None:

@@ -12,6 +12,7 @@ from zsbench._utils.errors import InputError, plugin_code
 from zsbench._utils.hashing import derive_seed, digest
 from zsbench.core.arrays import ABSENT, PRESENT, Array, read_only
 from zsbench.core.dataset import Dataset
+from zsbench.core.targets import SparseTargets
 
 RowRule = Literal["all", "labelled", "clean"]
 
@@ -105,14 +106,14 @@ class Protocol(ABC):
 
 
 def rows_by_rule(
-    rule: RowRule, targets: Array, seen: Array, left_out: Array | None = None
+    rule: RowRule, targets: SparseTargets, seen: Array, left_out: Array | None = None
 ) -> Array:
     """A mask of the rows that may be trained on. An ignored cell may hide an unseen label."""
     if rule == "labelled":
-        return (targets[:, seen] == PRESENT).any(axis=1)
+        return targets.take(columns=seen).count(PRESENT, axis=1) > 0
     if rule == "clean":
         unseen = ~seen if left_out is None else ~(seen | left_out)
-        return np.all(targets[:, unseen] == ABSENT, axis=1)
+        return targets.take(columns=unseen).count(ABSENT, axis=1) == unseen.sum()
     return np.ones(len(targets), bool)
 
 
@@ -129,7 +130,7 @@ def draw_split(protocol: Protocol, name: str, dataset: Dataset, draw: Draw) -> S
             raise InputError("no instance is left to train on: hold out fewer labels or rows")
         if len(split.test) == 0:
             raise InputError("no instance is left to test on")
-        if not (dataset.targets[np.ix_(split.train, split.seen)] == PRESENT).any():
+        if not dataset.sparse_targets.take(split.train, split.seen).count(PRESENT):
             raise InputError("no training instance has a seen label, so nothing can be learnt")
     except InputError as error:
         raise InputError(f"{where}: {error}") from None

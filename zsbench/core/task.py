@@ -1,17 +1,18 @@
 """All that a method may know while it trains."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any, Literal, SupportsFloat
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal, Self, SupportsFloat
 
 import numpy as np
 
 from zsbench._utils.errors import Unsupported
-from zsbench.core.arrays import IGNORED, PRESENT, Array, read_only
+from zsbench.core.arrays import IGNORED, PRESENT, Array, read_only, read_only_view
 from zsbench.core.dataset import Dataset
 from zsbench.core.instances import Instances
 from zsbench.core.label_words import plain_words
 from zsbench.core.split import Split
+from zsbench.core.targets import SparseTargets
 
 Precision = Literal["float32", "bfloat16"]
 OnLog = Callable[[dict[str, float]], None]
@@ -62,12 +63,13 @@ class Labels:
         )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Task:
     """A training problem. It holds no test instance and no unseen label's annotation.
 
     The four boolean matrices have one column for each seen label, in the order of `labels`.
-    An ignored cell is False in the targets.
+    An ignored cell is False in the targets. `sparse_train` and `sparse_val` say the same without
+    a byte for each cell.
     """
 
     train: Instances
@@ -82,10 +84,65 @@ class Task:
     precision: Precision = "float32"
     on_log: OnLog | None = None
 
+    def __repr__(self) -> str:
+        return f"Task({len(self.train)} train, {len(self.val)} val, {len(self.labels)} labels)"
+
+    @property
+    def sparse_train(self) -> SparseTargets:
+        return self._sparse("train_targets", "train_ignored")
+
+    @property
+    def sparse_val(self) -> SparseTargets:
+        return self._sparse("val_targets", "val_ignored")
+
+    def _sparse(self, positive: str, ignored: str) -> SparseTargets:
+        given = vars(self)[positive]
+        if isinstance(given, SparseTargets) and given is vars(self)[ignored]:
+            return given
+        dense = np.where(getattr(self, ignored), np.int8(IGNORED), getattr(self, positive))
+        return SparseTargets.of_dense(dense)
+
+    def replace(self, **changes: Any) -> Self:
+        """As `dataclasses.replace`, but sparse targets stay sparse."""
+        return type(self)(**{own.name: vars(self)[own.name] for own in fields(self)} | changes)
+
+    def with_targets(self, train: SparseTargets, val: SparseTargets) -> Self:
+        return self.replace(**_target_fields(train, val))
+
     def log(self, **values: SupportsFloat) -> None:
         """Add a point to the run's learning curve, and show it as progress."""
         if self.on_log:
             self.on_log({name: float(value) for name, value in values.items()})
+
+
+class _Mask:
+    """A field that reads as a boolean matrix. From sparse targets, that is made on first use."""
+
+    def __init__(self, name: str, value: int) -> None:
+        self.name, self.value = name, value
+
+    def __set__(self, task: Task, given: Array | SparseTargets) -> None:
+        vars(task)[self.name] = given
+
+    def __get__(self, task: Task | None, owner: type) -> Any:
+        if task is None:
+            return self
+        own, made = vars(task), f"_{self.name}"
+        if not isinstance(own[self.name], SparseTargets):
+            return own[self.name]
+        if made not in own:
+            own[made] = read_only_view(own[self.name].dense() == self.value)
+        return own[made]
+
+
+# Set in the class's body, these would count as the fields' defaults.
+for _part in ("train", "val"):
+    setattr(Task, f"{_part}_targets", _Mask(f"{_part}_targets", PRESENT))
+    setattr(Task, f"{_part}_ignored", _Mask(f"{_part}_ignored", IGNORED))
+
+
+def _target_fields(train: SparseTargets, val: SparseTargets) -> dict[str, Any]:
+    return {"train_targets": train, "train_ignored": train, "val_targets": val, "val_ignored": val}
 
 
 def labels_of(dataset: Dataset, embedding: str, seen: Array) -> Labels:
@@ -106,17 +163,25 @@ def require_joint_space(instances: Instances, labels: Labels) -> str:
     return instances.space
 
 
+def require_size(task: Task, labels: int | None = None, cells: int | None = None) -> None:
+    """Raise `Unsupported` past a number of labels, or of training instances times seen labels."""
+    if labels is not None and len(task.labels) > labels:
+        raise Unsupported(f"its limit is {labels:,} labels, and there are {len(task.labels):,}")
+    count, seen = len(task.train), int(task.labels.seen.sum())
+    if cells is not None and count * seen > cells:
+        raise Unsupported(
+            f"its limit is {cells:,} training cells, and there are {count:,} instances of "
+            f"{seen:,} seen labels"
+        )
+
+
 def make_task(dataset: Dataset, embedding: str, split: Split, **options: Any) -> Task:
     """Copy out of a dataset what a method may see, and nothing more."""
-    train = dataset.targets[np.ix_(split.train, split.seen)]
-    val = dataset.targets[np.ix_(split.val, split.seen)]
+    targets = dataset.sparse_targets.take(columns=split.seen)
     return Task(
         train=dataset.instances.take(split.train).detached(),
         val=dataset.instances.take(split.val).detached(),
-        train_targets=read_only(train == PRESENT),
-        val_targets=read_only(val == PRESENT),
-        train_ignored=read_only(train == IGNORED),
-        val_ignored=read_only(val == IGNORED),
+        **_target_fields(targets.take(split.train), targets.take(split.val)),
         labels=labels_of(dataset, embedding, split.seen),
         **options,
     )

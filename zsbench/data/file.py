@@ -22,12 +22,16 @@ from zsbench.core.arrays import Array
 from zsbench.core.dataset import Dataset, DatasetSource
 from zsbench.core.instances import Instances
 from zsbench.core.recipe import Recipe, Wording
+from zsbench.core.targets import SparseTargets, row_blocks
 from zsbench.core.views import View
 
-FORMAT, VERSION = "zsbench-dataset", 1
+FORMAT, VERSION = "zsbench-dataset", 2
 STREAM_ABOVE_BYTES = 1 << 30
+SPARSE_ABOVE_CELLS = 500_000_000
+"""Smaller targets are a compressed matrix, in a file of version 1 that any release opens."""
 
 _REQUIRED = ("features", "targets", "labels", "ids", "embeddings")
+_SPARSE_PARTS = ("starts", "columns", "values")
 _OPTIONAL = ("lengths", "partition", "groups", "similarities", "published_unseen")
 
 
@@ -81,6 +85,8 @@ class DatasetFile(DatasetSource):
         entry = file[name]
         if name in ("embeddings", "similarities") and isinstance(entry, h5py.Group):
             return {key: self._entry(file, f"{name}/{key}") for key in entry}
+        if name == "targets":
+            return _sparse_targets(entry) if isinstance(entry, h5py.Group) else entry
         if not isinstance(entry, h5py.Dataset):
             raise InputError(f"{name} must be an array, not a group")
         if name == "features" and entry.nbytes > STREAM_ABOVE_BYTES:
@@ -144,8 +150,9 @@ def save_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
         "partition": dataset.partition,
         "published_unseen": dataset.published_unseen,
     }
+    sparse = math.prod(dataset.sparse_targets.shape) > SPARSE_ABOVE_CELLS
     with atomic_path(Path(path)) as temporary, h5py.File(temporary, "w") as file:
-        file.attrs.update(format=FORMAT, version=VERSION, name=dataset.name)
+        file.attrs.update(format=FORMAT, version=2 if sparse else 1, name=dataset.name)
         file.attrs.update(description=dataset.description, synthetic=dataset.synthetic)
         if dataset.recipe:
             file.attrs["recipe"] = dataset.recipe.model_dump_json(exclude_defaults=True)
@@ -155,7 +162,7 @@ def save_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
             entry.attrs["axis"] = view.axis
             if view.grid:
                 entry.attrs["grid"] = view.grid
-        file.create_dataset("targets", data=dataset.targets, compression="gzip")
+        (_write_sparse_targets if sparse else _write_dense_targets)(file, dataset.sparse_targets)
         if instances.steps > 1:
             file["lengths"] = instances.lengths
         for name, values in texts.items():
@@ -166,6 +173,32 @@ def save_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
         file["embeddings"].attrs["default"] = dataset.default_embedding
         for name, matrix in dataset.similarities.items():
             file[f"similarities/{name}"] = matrix
+
+
+def _write_dense_targets(file: h5py.File, targets: SparseTargets) -> None:
+    chunk = (min(len(targets), row_blocks(targets.shape)[0].stop), targets.width)
+    entry = file.create_dataset("targets", targets.shape, np.int8, chunks=chunk, compression="gzip")
+    for rows, block in targets.dense_blocks():
+        entry[rows] = block
+
+
+def _write_sparse_targets(file: h5py.File, targets: SparseTargets) -> None:
+    group = file.create_group("targets")
+    group.attrs["unlisted"] = targets.unlisted
+    for name in _SPARSE_PARTS:
+        group[name] = getattr(targets, name)
+
+
+def _sparse_targets(group: h5py.Group) -> SparseTargets:
+    parts = []
+    for name in _SPARSE_PARTS:
+        part = group.get(name)
+        if not (isinstance(part, h5py.Dataset) and part.ndim == 1):
+            raise InputError(f"targets must be an array, or a group with the list targets/{name}")
+        parts.append(part[()])
+    starts, columns, values = parts
+    unlisted = _attributes(group).get("unlisted", 0)
+    return SparseTargets(starts, columns, values, len(group.parent["labels"]), unlisted)
 
 
 def _write_features(file: h5py.File, name: str, instances: Instances) -> h5py.Dataset:

@@ -12,6 +12,7 @@ from typing import Any
 from zsbench._utils.errors import InputError, PluginError
 from zsbench._utils.files import require_writable
 from zsbench._utils.formats import read_json
+from zsbench._utils.threads import usable_cores
 from zsbench.gate.baseline import Baseline, BaselineRow, baseline_rows, fingerprints_of
 from zsbench.gate.calibration import calibrated_tolerances
 from zsbench.gate.study_table import portable_study, select
@@ -20,7 +21,6 @@ from zsbench.registry.choices import choose
 from zsbench.reports.results import Results
 from zsbench.reports.rows import Row, RowKey, all_rows
 from zsbench.store.outcomes import Benchmark
-from zsbench.store.provenance import usable_cores
 from zsbench.store.runs import Store
 from zsbench.study.definition import Study, study_from
 from zsbench.study.plan import Plan, plan_study

@@ -4,7 +4,7 @@ import ast
 import dataclasses
 import logging
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,7 @@ import numpy as np
 from zsbench._utils.errors import InputError, unknown
 from zsbench.core.arrays import ABSENT, IGNORED, PRESENT, Array
 from zsbench.core.label_words import folded
-from zsbench.importers.readers.files import check_cells
+from zsbench.core.targets import SparseTargets
 from zsbench.importers.readers.names import check_unique, natural, quoted
 from zsbench.importers.readers.table import TableFile
 
@@ -36,7 +36,7 @@ _MARKS = {"0", "1", "-1", "+1", "0.0", "1.0", "-1.0"}
 class Annotations:
     ids: list[str]
     labels: list[str]
-    targets: Array
+    targets: SparseTargets
     partition: list[str] | None = None
     groups: list[str] | None = None
     has_columns: bool = True
@@ -51,29 +51,31 @@ class Annotations:
         partition: list[str] | None = None,
         groups: list[str] | None = None,
     ) -> Self:
-        check_cells("the matrix of targets", len(present), len(labels))
         columns = {label: column for column, label in enumerate(labels)}
-        targets = np.zeros((len(present), len(labels)), np.int8)
+        rows, places = [], []
         for row, (instance, names) in enumerate(present.items()):
             for name in names:
                 if name not in columns:
                     raise InputError(f"instance {instance}: {unknown('label', name, labels)}")
-                targets[row, columns[name]] = PRESENT
+                rows.append(row)
+                places.append(columns[name])
+        targets = SparseTargets.of_cells(rows, places, PRESENT, (len(present), len(labels)))
         return cls(list(present), list(labels), targets, partition, groups)
 
     def take_rows(self, rows: Sequence[int]) -> Self:
         return dataclasses.replace(
             self,
             ids=[self.ids[row] for row in rows],
-            targets=self.targets[list(rows)],
+            targets=self.targets.take(list(rows)),
             partition=self.partition and [self.partition[row] for row in rows],
             groups=self.groups and [self.groups[row] for row in rows],
         )
 
     def take_labels(self, columns: Sequence[int]) -> Self:
         labels = [self.labels[column] for column in columns]
-        unseen = [name for name in self.published_unseen or () if name in labels] or None
-        targets = self.targets[:, list(columns)]
+        kept = set(labels)
+        unseen = [name for name in self.published_unseen or () if name in kept] or None
+        targets = self.targets.take(columns=list(columns))
         return dataclasses.replace(self, labels=labels, targets=targets, published_unseen=unseen)
 
 
@@ -92,38 +94,43 @@ def read_annotations(
     if listing:
         return _from_lists(table, key, listing, part, group, separator)
     labels = table.numeric_columns(key, part, group)
-    rows = table.read(numbers=labels, dtype=np.float32, filled=[key, part, group])
-    ids = rows.texts[key]
-    check_unique(ids, "ids", path)
+    texts: dict[str, list[str]] = defaultdict(list)
+    blocks = []
+    for rows in table.blocks(numbers=labels, dtype=np.float32, filled=[key, part, group]):
+        blocks.append(_marks(rows.numbers, rows.texts[key], labels, path))
+        for column, cells in rows.texts.items():
+            texts[column] += cells
+    check_unique(texts[key], "ids", path)
     return Annotations(
-        ids,
+        texts[key],
         labels,
-        targets_of(rows.numbers, ids, labels, path, minus_one),
-        _parts(rows.texts[part], path) if part else None,
-        rows.texts[group] if group else None,
+        _targets_of(SparseTargets.stacked(blocks), path, minus_one),
+        _parts(texts[part], path) if part else None,
+        texts[group] if group else None,
     )
 
 
-def targets_of(
-    marks: Array, ids: Sequence[str], labels: Sequence[str], where: Path, minus_one: MinusOne | None
-) -> Array:
-    """Targets from 1, 0 and -1, where -1 means absent to some and ignored to others."""
-    check_cells(where, *marks.shape)
+def _marks(marks: Array, ids: Sequence[str], labels: Sequence[str], where: Path) -> SparseTargets:
     if len(strays := np.argwhere((marks != 1) & (marks != 0) & (marks != -1))):
         row, column = strays[0]
         raise InputError(
             f"{where}: id {ids[row]!r} has {marks[row, column]:g} under {labels[column]!r}. A "
             "label's column holds 1 (present), 0 (absent) or -1; remove a column that is no label"
         )
-    zeros, minus_ones = np.sum(marks == 0), np.sum(marks == -1)
+    return SparseTargets.of_dense(marks.astype(np.int8))
+
+
+def _targets_of(marks: SparseTargets, where: Path, minus_one: MinusOne | None) -> SparseTargets:
+    """Targets from 1, 0 and -1, where -1 means absent to some and ignored to others."""
+    zeros, minus_ones = marks.count(0), marks.count(-1)
     if minus_one is None and 0 < zeros <= minus_ones:
         raise InputError(
             f"{where} has -1 in {minus_ones:,} cells and 0 in {zeros:,}, so -1 may mean absent. "
             "Use --minus-one absent (0 is then ignored, as in VOC) or --minus-one ignored"
         )
     if minus_one == "absent" or (minus_one is None and not zeros):
-        return np.array([ABSENT, IGNORED, PRESENT], np.int8)[marks.astype(np.int8) + 1]
-    return marks.astype(np.int8)
+        return marks.replaced({-1: ABSENT, 0: IGNORED})
+    return marks
 
 
 def _check_not_labels(

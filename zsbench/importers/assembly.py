@@ -11,8 +11,8 @@ import numpy as np
 
 from zsbench._utils.errors import InputError
 from zsbench._utils.files import made_folder
-from zsbench.core.arrays import checked_targets
 from zsbench.core.dataset import Dataset
+from zsbench.core.targets import checked_targets
 from zsbench.core.views import View
 from zsbench.data.file import save_dataset
 from zsbench.importers import similarities

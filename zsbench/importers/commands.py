@@ -20,7 +20,7 @@ from zsbench.importers.aliases import Aliases
 from zsbench.importers.annotations import Annotations, read_annotations
 from zsbench.importers.assembly import ImportOptions, assemble
 from zsbench.importers.extraction import FeatureOptions
-from zsbench.importers.layouts import arff, breakfast, charades, coco, nus_wide, voc
+from zsbench.importers.layouts import arff, breakfast, charades, coco, nus_wide, open_images, voc
 from zsbench.importers.layouts.parts import parts_of
 from zsbench.importers.readers.archives import as_folder, is_archive
 from zsbench.importers.readers.table import read_names
@@ -89,6 +89,16 @@ def import_nus_wide(given: Given) -> str:
         raise InputError("give the features, or the folder of pictures, with --features")
     with as_folder(given["sources"], nus_wide.is_annotation) as folder:
         annotations = nus_wide.read_nus_wide(folder)
+    with _features(given, annotations, None) as source:
+        return _summary(assemble(options, annotations, source), options)
+
+
+def import_open_images(given: Given) -> str:
+    options = _options(given, "open-images", open_images.CREDIT)
+    if not given["features"]:
+        raise InputError("give the features, or the folder of pictures, with --features")
+    with as_folder(given["sources"], open_images.is_annotation) as folder:
+        annotations = open_images.read_open_images(folder, given["unseen"])
     with _features(given, annotations, None) as source:
         return _summary(assemble(options, annotations, source), options)
 

@@ -10,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from zsbench._utils.errors import InputError, unknown
-from zsbench.core.arrays import ABSENT, IGNORED, Array, checked_targets, real_array
+from zsbench.core.arrays import ABSENT, IGNORED, Array, real_array
 from zsbench.core.split import Draw, method_seed
+from zsbench.core.targets import SparseTargets, checked_targets
 from zsbench.core.task import Task
 from zsbench.importers.annotations import PART_COLUMNS, Annotations, read_annotations
 from zsbench.importers.readers.containers import open_arrays
@@ -76,7 +77,7 @@ class Scores:
         optional = set() if needed is None else set(np.array(labels)[~needed])
         spare = [name for name in spare if name.casefold() not in (*PART_COLUMNS, "group")]
         self._report("labels", [name for name in lacking if name not in optional], spare)
-        matrix = np.zeros((len(ids), len(labels)))
+        matrix = np.zeros((len(ids), len(labels)), np.result_type(self.values, np.float32))
         matrix[:, list(columns)] = self.values[np.ix_(list(rows.values()), list(columns.values()))]
         return matrix
 
@@ -130,22 +131,27 @@ def read_targets(targets: str, separator: str | None, scores: Scores) -> Annotat
     if suffix(path) == ".h5" or not (path.suffix or path.is_file()):
         dataset = load_source(choose("dataset", targets))
         parts = None if dataset.partition is None else dataset.partition.tolist()
-        return Annotations(dataset.ids.tolist(), list(dataset.labels), dataset.targets, parts)
+        return Annotations(
+            dataset.ids.tolist(), list(dataset.labels), dataset.sparse_targets, parts
+        )
     if suffix(path) == ".npy":
-        truth = _named_like(scores, read_matrix(path), path)
+        truth = _named_like(scores, _checked(read_matrix(path), path), path)
     else:
         truth = read_annotations(path, separator, minus_one="ignored")
-    try:
-        checked = checked_targets(truth.targets)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    if np.sum(checked == IGNORED) > np.sum(checked == ABSENT):
+        _checked(truth.targets, path)
+    if truth.targets.count(IGNORED) > truth.targets.count(ABSENT):
         log.warning("%s has more -1 than 0. Here -1 means ignored, and 0 absent", path)
-    truth = dataclasses.replace(truth, targets=checked)
     return truth if truth.has_columns else _with_absent_labels(truth, scores)
 
 
-def _named_like(scores: Scores, matrix: Array, path: Path) -> Annotations:
+def _checked(targets: Array | SparseTargets, path: Path) -> SparseTargets:
+    try:
+        return checked_targets(targets)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _named_like(scores: Scores, matrix: SparseTargets, path: Path) -> Annotations:
     if matrix.shape != scores.values.shape:
         raise InputError(
             f"{path} has shape {matrix.shape}, and {scores.path} {scores.values.shape}"
@@ -163,7 +169,7 @@ def _with_absent_labels(truth: Annotations, scores: Scores) -> Annotations:
     _, absent = unmatched(truth.labels, scores.labels, match_labels(truth.labels, scores.labels))
     if absent:
         log.warning("no instance has these scored labels: %s", quoted(absent))
-    targets = np.pad(truth.targets, [(0, 0), (0, len(absent))])
+    targets = dataclasses.replace(truth.targets, width=len(truth.labels) + len(absent))
     return dataclasses.replace(truth, labels=truth.labels + absent, targets=targets)
 
 

@@ -115,7 +115,7 @@ def cooccurrence(source: Path | Annotations, own: Annotations, aliases: Aliases)
     counts = np.zeros((len(own.labels), len(own.labels)))
     if isinstance(found, Annotations):
         _check_outside(found.take_labels(theirs), own.take_labels(mine), where)
-        present = scipy.sparse.csr_matrix(found.targets[:, theirs] == PRESENT, dtype=np.float64)
+        present = found.targets.take(columns=theirs).positives().astype(np.float64)
         counts[np.ix_(mine, mine)] = (present.T @ present).toarray()
     else:
         if others := unmatched(own.labels, names, places)[1]:
@@ -192,9 +192,9 @@ def _square_counts(table: TableFile) -> tuple[list[str], Array]:
 def _check_outside(outside: Annotations, own: Annotations, where: object) -> None:
     """Ids alone may agree by chance, as 1, 2, 3 do, so the labels must agree too."""
     shared = match_ids(own.ids, outside.ids)
-    mine, theirs = own.targets[list(shared)], outside.targets[list(shared.values())]
-    labelled = (mine == PRESENT).any(axis=1)
-    same = np.all((mine == PRESENT) == (theirs == PRESENT), axis=1)[labelled]
+    mine, theirs = own.targets.take(list(shared)), outside.targets.take(list(shared.values()))
+    labelled = mine.count(PRESENT, axis=1) > 0
+    same = (mine.positives() != theirs.positives()).sum(axis=1)[labelled] == 0
     if same.size and same.mean() > _SAME_DATA_ABOVE:
         raise InputError(
             f"{where} annotates {len(shared):,} of the dataset's own instances. Counting on those "

@@ -7,49 +7,52 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from zsbench.core.arrays import PRESENT, Array
-from zsbench.core.metric import Metric, exact_mean
-from zsbench.metrics.ranks import positive_ranks
+from zsbench.core.metric import exact_mean
+from zsbench.core.targets import SparseTargets
+from zsbench.metrics.measuring import RankMetric
+from zsbench.metrics.ranks import Rankings, Ranks
 
 
-def average_precisions(scores: Array, targets: Array) -> Array:
-    """The non-interpolated AP of each row that has a positive."""
-    row, rank, hits = positive_ranks(scores, targets)
-    positives = np.bincount(row)
-    return np.bincount(row, hits / rank)[positives > 0] / positives[positives > 0]
+def average_precisions(ranks: Ranks) -> Array:
+    """The non-interpolated AP of each line that has a positive."""
+    line, rank, hits = ranks
+    positives = np.bincount(line)
+    return np.bincount(line, hits / rank)[positives > 0] / positives[positives > 0]
 
 
-def eleven_point_precisions(scores: Array, targets: Array) -> Array:
-    """For each row that has a positive, the mean best precision at recalls 0, 0.1, ..., 1."""
-    row, rank, hits = positive_ranks(scores, targets)
-    positives = np.bincount(row)
+def eleven_point_precisions(ranks: Ranks) -> Array:
+    """For each line that has a positive, the mean best precision at recalls 0, 0.1, ..., 1."""
+    line, rank, hits = ranks
+    positives = np.bincount(line)
     best = np.zeros((len(positives), 11))
     # Whole numbers, because 3 / 10 is below 3 * 0.1 in floating point.
-    np.maximum.at(best, (row, 10 * hits // positives[row]), hits / rank)
+    np.maximum.at(best, (line, 10 * hits // positives[line]), hits / rank)
     return np.maximum.accumulate(best[positives > 0, ::-1], axis=1).mean(axis=1)
 
 
-def rows_without_positive(targets: Array) -> int:
-    return int(np.sum(targets.max(axis=1) < PRESENT))
+def without_positive(targets: SparseTargets, axis: int) -> int:
+    """How many labels (axis 0) or instances (axis 1) have none."""
+    return int(np.sum(targets.count(PRESENT, axis) == 0))
 
 
 @dataclass
-class InstanceMAP(Metric):
+class InstanceMAP(RankMetric):
     """Mean AP over instances, each of which ranks the labels."""
 
     heading = "I-MAP"
 
-    def compute(self, scores: Array, targets: Array) -> float | None:
-        return exact_mean(average_precisions(scores, targets))
+    def of_rankings(self, rankings: Rankings) -> float | None:
+        return exact_mean(average_precisions(rankings.by_instance))
 
-    def left_out(self, targets: Array) -> int:
-        return rows_without_positive(targets)
+    def left_out_of(self, targets: SparseTargets) -> int:
+        return without_positive(targets, axis=1)
 
-    def warning(self, targets: Array) -> str | None:
+    def warning_for(self, targets: SparseTargets) -> str | None:
         return "with one label, all methods tie" if targets.shape[1] == 1 else None
 
 
 @dataclass(kw_only=True)
-class LabelMAP(Metric):
+class LabelMAP(RankMetric):
     """Mean AP over labels, each of which ranks the instances."""
 
     symbol: ClassVar[str] = "L-MAP"
@@ -63,21 +66,21 @@ class LabelMAP(Metric):
             return f"{self.symbol} weighted"
         return f"{self.symbol} empty=zero" if self.empty == "zero" else self.symbol
 
-    def precisions(self, scores: Array, targets: Array) -> Array:
+    def precisions(self, rankings: Rankings) -> Array:
         """The AP of each label that has a positive."""
-        return average_precisions(scores.T, targets.T)
+        return average_precisions(rankings.by_label)
 
-    def compute(self, scores: Array, targets: Array) -> float | None:
-        precisions = self.precisions(scores, targets)
+    def of_rankings(self, rankings: Rankings) -> float | None:
+        precisions = self.precisions(rankings)
         if self.weighted and len(precisions):
-            positives = np.sum(targets == PRESENT, axis=0)
+            positives = rankings.targets.count(PRESENT, axis=0)
             return math.fsum(precisions * positives[positives > 0]) / positives.sum()
         if self.empty == "zero":
-            return math.fsum(precisions) / targets.shape[1]
+            return math.fsum(precisions) / rankings.targets.width
         return exact_mean(precisions)
 
-    def left_out(self, targets: Array) -> int:
-        return 0 if self.empty == "zero" else rows_without_positive(targets.T)
+    def left_out_of(self, targets: SparseTargets) -> int:
+        return 0 if self.empty == "zero" else without_positive(targets, axis=0)
 
 
 @dataclass
@@ -86,5 +89,5 @@ class VocMAP(LabelMAP):
 
     symbol = "VOC-MAP"
 
-    def precisions(self, scores: Array, targets: Array) -> Array:
-        return eleven_point_precisions(scores.T, targets.T)
+    def precisions(self, rankings: Rankings) -> Array:
+        return eleven_point_precisions(rankings.by_label)

@@ -23,6 +23,10 @@ class CountingIgnored(Metric):
     def heading(self) -> str | None:
         return self.metric.heading and f"{self.metric.heading} ignored={self.ignored}"
 
+    @property
+    def value(self) -> int:
+        return ABSENT if self.ignored == "absent" else PRESENT
+
     def compute(self, scores: Array, targets: Array) -> float | None:
         return self.metric.compute(scores, self._counted(targets))
 
@@ -33,5 +37,4 @@ class CountingIgnored(Metric):
         return self.metric.warning(self._counted(targets))
 
     def _counted(self, targets: Array) -> Array:
-        value = np.int8(ABSENT if self.ignored == "absent" else PRESENT)
-        return read_only_view(np.where(targets == IGNORED, value, targets))
+        return read_only_view(np.where(targets == IGNORED, np.int8(self.value), targets))

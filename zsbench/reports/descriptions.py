@@ -19,7 +19,8 @@ def dataset_table(name: str, dataset: Dataset) -> Table:
 
 def _facts(dataset: Dataset) -> dict[str, str]:
     instances = dataset.instances
-    present = dataset.targets == PRESENT
+    targets = dataset.sparse_targets
+    unlabelled = np.sum(targets.count(PRESENT, axis=1) == 0)
     embeddings = (
         f"{name} ({matrix.shape[1]}{', default' if name == dataset.default_embedding else ''})"
         + _from(dataset.embedding_spaces.get(name))
@@ -27,14 +28,14 @@ def _facts(dataset: Dataset) -> dict[str, str]:
     )
     return {
         "description": dataset.description,
-        "instances": f"{len(dataset):,}, of which {np.sum(~present.any(axis=1)):,} have no label",
+        "instances": f"{len(dataset):,}, of which {unlabelled:,} have no label",
         "features": _features(instances),
         **{f"view {name}": _features(view) for name, view in instances.views.items()},
         "labels": f"{len(dataset.labels):,}: {some(dataset.labels, 3)}",
         "published unseen": some(dataset.published_unseen or (), 3),
-        "positives": f"{present.sum() / len(dataset):.2f} on an instance on average, "
-        f"{span(present.sum(axis=0).tolist())} for a label",
-        "ignored cells": f"{np.sum(dataset.targets == IGNORED):,}",
+        "positives": f"{targets.count(PRESENT) / len(dataset):.2f} on an instance on average, "
+        f"{span(targets.count(PRESENT, axis=0).tolist())} for a label",
+        "ignored cells": f"{targets.count(IGNORED):,}",
         "partition": dataset.describe_partition(),
         "groups": "" if dataset.groups is None else f"{len(np.unique(dataset.groups)):,}",
         "embeddings": ", ".join(embeddings),
@@ -85,7 +86,9 @@ def leaks_table(protocol: str, leaks: list[Leak]) -> Table:
 def usage_table(title: str, usage: Usage) -> Table:
     kinds = {
         "Needed by the latest commands": usage.kept,
+        "Targets of their splits": usage.kept_truths,
         "Runs of older or unfinished commands": usage.older_runs,
+        "Targets of other splits": usage.older_truths,
         "Older manifests": usage.older_manifests,
         "Interrupted writes": usage.abandoned,
     }

@@ -1,5 +1,6 @@
 """Each label's average precision, with the trials in which it was unseen apart from the others."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from zsbench._utils.grouping import grouped
 from zsbench.core.arrays import PRESENT
 from zsbench.metrics.average_precision import average_precisions
+from zsbench.metrics.ranks import Rankings
 from zsbench.reports.result_tables import benchmark_title
 from zsbench.reports.results import Results
 from zsbench.reports.rows import mean_and_sem
@@ -90,22 +92,26 @@ def _cell(row: LabelRow, rivals: list[LabelRow], trials: int) -> Cell:
 
 
 def _label_rows(results: Results, trials: list[Outcome]) -> list[LabelRow]:
-    found: dict[tuple[int, bool], list[tuple[int, float, int]]] = {}
+    found: dict[tuple[str, bool], list[tuple[int, float, int]]] = {}
+    order: dict[str, None] = {}  # Trials may leave out different labels, so they go by name.
     for outcome in trials:
         run = results.stored_run(outcome)
-        positives = np.sum(run.truth.targets == PRESENT, axis=0)
-        precisions = average_precisions(run.scores.T, run.truth.targets.T)
+        truth = run.truth
+        order |= dict.fromkeys(truth.labels)
+        positives = truth.sparse_targets.count(PRESENT, axis=0)
+        precisions = average_precisions(Rankings.of(run.scores, truth.sparse_targets).by_label)
         for column, precision in zip(np.flatnonzero(positives).tolist(), precisions, strict=True):
             entry = (outcome.trial, float(precision), int(positives[column]))
-            found.setdefault((column, bool(run.truth.seen[column])), []).append(entry)
+            found.setdefault((truth.labels[column], bool(truth.seen[column])), []).append(entry)
     rows, first = [], trials[0]
-    for (column, seen), entries in sorted(found.items()):
+    for label, seen in filter(found.__contains__, product(order, [False, True])):
+        entries = found[label, seen]
         numbers, values, counts = map(list, zip(*entries, strict=True))
         mean, sem = mean_and_sem(values)
         row = LabelRow(
             **dict(Setting.of(first)),
             name=first.name,
-            label=run.truth.labels[column],
+            label=label,
             seen=seen,
             mean=mean,
             sem=sem,

@@ -12,7 +12,7 @@ from zsbench.reports.results import Results
 from zsbench.reports.rows import all_rows
 from zsbench.reports.tables import Table
 from zsbench.store.outcomes import MeasureRecord, Outcome, Value
-from zsbench.store.runs import Truth
+from zsbench.store.truth import Truth
 
 
 class TradeOff:
@@ -108,11 +108,16 @@ def shift_curve(scores: Array, truth: Truth, k: int) -> Curve | None:
     As the shift grows, an instance's j-th best unseen label displaces its (k + 1 - j)-th best
     seen one. So the curve is a running sum over those n k exchanges.
     """
-    sides = [(scores[:, mask], truth.targets[:, mask]) for mask in (truth.seen, ~truth.seen)]
-    seen_positives, unseen_positives = (np.sum(targets == PRESENT) for _, targets in sides)
+    targets, sides = truth.sparse_targets, (truth.seen, ~truth.seen)
+    seen_positives, unseen_positives = (targets.count(PRESENT, 0)[side].sum() for side in sides)
     if not (seen_positives and unseen_positives):
         return None
-    (leaving, lost), (entering, won) = (_best(*side, k) for side in sides)
+    leaving, lost, entering, won = np.empty((4, len(scores), k))
+    for rows, block in targets.dense_blocks():
+        (leaving[rows], lost[rows]), (entering[rows], won[rows]) = (
+            _best(scores[rows].compress(side, axis=1), block.compress(side, axis=1), k)
+            for side in sides
+        )
     leaving, lost = leaving[:, ::-1], lost[:, ::-1]
     vacant = np.isinf(leaving)
     seen, unseen = lost.sum(), won[vacant].sum()
@@ -133,9 +138,15 @@ def _best(scores: Array, targets: Array, k: int) -> tuple[Array, Array]:
     """Each row's k best scores, best first, and the hit that each place earns on average."""
     scores = np.where(targets == IGNORED, -np.inf, scores)
     best = np.full((len(scores), k), -np.inf)
-    best[:, : scores.shape[1]] = np.sort(scores, axis=1)[:, ::-1][:, :k]
+    count = min(k, scores.shape[1])
+    best[:, :count] = np.sort(np.partition(scores, -count, axis=1)[:, -count:], axis=1)[:, ::-1]
+    row, column = np.nonzero((scores >= best[:, count - 1, None]) & (targets != IGNORED))
+    leading, present = scores[row, column], targets[row, column] == PRESENT
     hits = np.zeros_like(best)
-    for place in range(k):
-        tied = scores == best[:, place, None]
-        hits[:, place] = np.sum(tied & (targets == PRESENT), axis=1) / tied.sum(axis=1).clip(1)
+    for place in range(count):
+        tied = leading == best[row, place]
+        rivals, positives = (
+            np.bincount(row[t], minlength=len(best)) for t in (tied, tied & present)
+        )
+        hits[:, place] = positives / rivals.clip(1)
     return best, hits

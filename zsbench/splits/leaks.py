@@ -9,7 +9,7 @@ import numpy as np
 from zsbench._utils.grouping import grouped
 from zsbench.core.arrays import Array
 from zsbench.core.dataset import Dataset
-from zsbench.core.label_words import folded
+from zsbench.core.label_words import folded, without_mid
 from zsbench.core.preprocessing import unit_length
 from zsbench.core.split import Split
 
@@ -35,6 +35,7 @@ class Leak(NamedTuple):
 
 def name_twins(labels: Sequence[str]) -> dict[tuple[int, int], str]:
     """For each pair of labels whose names are forms of one word, both ways round, how they are."""
+    labels = list(map(without_mid, labels))
     spellings = list(map(_spelling, labels))
     same = grouped(range(len(labels)), spellings.__getitem__)
     by_spelling = {spellings[places[0]]: places for places in same}

@@ -12,6 +12,7 @@ from zsbench._utils.errors import InputError, some, unknown
 from zsbench.core.arrays import PRESENT, Array
 from zsbench.core.dataset import Dataset
 from zsbench.core.split import Draw, Protocol, RowRule, Split, rows_by_rule
+from zsbench.core.targets import SparseTargets
 from zsbench.splits.leaks import gives_away
 
 
@@ -67,16 +68,16 @@ class LabelFirst(Protocol):
 
     def split(self, dataset: Dataset, draw: Draw) -> Split:
         seen, left_out = _labels(self, dataset, draw, "clean")
-        clean = rows_by_rule("clean", dataset.targets, seen, left_out)
+        clean = rows_by_rule("clean", dataset.sparse_targets, seen, left_out)
         rest = np.flatnonzero(clean)
         val = _draw_rows(dataset, draw, rest, self.val, "val")
         return Split(np.setdiff1d(rest, val), val, ~clean, seen, "clean", left_out)
 
 
-def usual_unseen_count(targets: Array, rule: RowRule) -> int:
+def usual_unseen_count(targets: SparseTargets, rule: RowRule) -> int:
     """A quarter of the labels, or fewer where each takes its instances out of training."""
     labels = targets.shape[1]
-    per_instance = np.sum(targets == PRESENT) / len(targets)
+    per_instance = targets.count(PRESENT) / len(targets)
     share = 1 / max(4, 2 * per_instance) if rule == "clean" else 1 / 4
     return min(max(2, math.floor(labels * share)), labels - 1)
 
@@ -94,7 +95,8 @@ def _instance_first(
     if len(test) == 0:
         free = np.setdiff1d(np.arange(len(dataset)), given_val)
         test = _draw_rows(dataset, draw, free, sizes.test, "test")
-    rest = np.setdiff1d(np.flatnonzero(rows_by_rule(rule, dataset.targets, seen, left_out)), test)
+    usable = rows_by_rule(rule, dataset.sparse_targets, seen, left_out)
+    rest = np.setdiff1d(np.flatnonzero(usable), test)
     if len(given_val):
         val = np.intersect1d(rest, given_val)
     else:
@@ -150,7 +152,7 @@ def _seen_labels(
             raise InputError("the dataset names no published unseen labels: give unseen_file=")
         return ~np.isin(dataset.labels, dataset.published_unseen)
     if choice.unseen is None:
-        count = usual_unseen_count(dataset.targets, rule)
+        count = usual_unseen_count(dataset.sparse_targets, rule)
     else:
         count = _count(choice.unseen, labels)
     if not 0 < count < labels:

@@ -84,7 +84,7 @@ class SplitSummary(Frozen):
 
     @classmethod
     def of(cls, split: Split, dataset: Dataset) -> Self:
-        positives = dataset.targets[np.ix_(split.train, split.seen)] == PRESENT
+        positives = dataset.sparse_targets.take(split.train).count(PRESENT, axis=0)[split.seen]
         test_groups = shared_groups = None
         if dataset.groups is not None:
             tested = np.unique(dataset.groups[split.test])
@@ -97,7 +97,7 @@ class SplitSummary(Frozen):
             test=len(split.test),
             seen=int(split.seen.sum()),
             unseen=int(split.unseen.sum()),
-            seen_without_positive=int((~positives.any(axis=0)).sum()),
+            seen_without_positive=int(np.sum(positives == 0)),
             test_groups=test_groups,
             shared_groups=shared_groups,
         )

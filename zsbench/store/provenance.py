@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import json
-import os
 import platform
 import re
 import subprocess
@@ -13,6 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from zsbench._utils.threads import usable_cores
 from zsbench.registry import discovery
 
 _LIBRARIES = ("numpy", "torch", "h5py")
@@ -36,10 +36,6 @@ def hardware() -> dict[str, Any]:
     with suppress(OSError, IndexError):
         processor = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[0]
     return {"cpu": processor, "cores": usable_cores(), "system": platform.platform()}
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 @cache

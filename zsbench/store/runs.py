@@ -1,4 +1,4 @@
-"""The run store: one self-contained file for each finished run, named by its key."""
+"""The run store: a file for each finished run, named by its key, and one for each split's truth."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,9 +10,11 @@ from zsbench._utils.errors import InputError
 from zsbench._utils.files import require_writable
 from zsbench._utils.formats import NewerFormat, open_archive, write_archive
 from zsbench.core.arrays import Array
+from zsbench.core.targets import SparseTargets
 from zsbench.store.outcomes import Frozen, Setting, Value
+from zsbench.store.truth import Truth, read_truth, truth_path, write_truth
 
-FORMAT, VERSION = "zsbench-run", 1
+FORMAT, VERSION = "zsbench-run", 2
 
 
 class Candidate(Frozen):
@@ -23,13 +25,8 @@ class Candidate(Frozen):
     error: str | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class Truth:
-    """What a run's scores are judged against."""
-
-    targets: Array
-    labels: tuple[str, ...]
-    seen: Array
+class NoScores(InputError):
+    """Only a run's metrics were kept."""
 
 
 class Details(NamedTuple):
@@ -72,6 +69,9 @@ class RunInfo(Setting):
     values: dict[str, Value] = {}
     state: Any = None
     """For a method with repeats, the packed state from which its scores are regenerated."""
+    has_scores: bool = True
+    truth: str | None = None
+    """The key of its split's truth. In version 1, each run's file holds a copy instead."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,43 +93,62 @@ class Store:
     def path(self, key: str) -> Path:
         return self.folder / "store" / f"{key}.npz"
 
+    @property
+    def truths(self) -> Path:
+        return self.folder / "truth"
+
     def prepare(self) -> None:
         """Find out before training whether results could be kept."""
         for name in ("store", "manifests"):
             require_writable(self.folder / name)
 
     def write(self, run: StoredRun) -> None:
-        arrays = {
-            "scores": run.scores,
-            "ids": run.ids,
-            "targets": run.truth.targets,
-            "labels": np.array(run.truth.labels),
-            "seen": run.truth.seen,
-            **run.details._asdict(),
-            **run.state_arrays,
-        }
-        write_archive(self.path(run.info.key), run.info.model_dump(mode="json"), arrays)
+        arrays = {"scores": run.scores, **run.details._asdict(), **run.state_arrays}
+        truth = write_truth(self.truths, run.truth, run.ids)
+        self._write(run.info.model_copy(update={"truth": truth}), arrays)
 
-    def holds(self, key: str) -> bool:
-        """Whether a run is stored and can be opened."""
+    def write_without_scores(self, info: RunInfo) -> None:
+        self._write(info.model_copy(update={"has_scores": False, "state": None}), {})
+
+    def _write(self, info: RunInfo, arrays: dict[str, Array]) -> None:
+        header = info.model_dump(mode="json") | {"version": VERSION}
+        write_archive(self.path(info.key), header, arrays)
+
+    def find(self, key: str) -> RunInfo | None:
+        """A run's record, if the run is stored and can be opened."""
         try:
-            return bool(self.read_info(key))
+            return self.read_info(key)
         except NewerFormat:
             raise
         except InputError:
-            return False
+            return None
 
     def read_info(self, key: str) -> RunInfo:
         with open_archive(self.path(key), FORMAT, VERSION) as (header, _):
-            return _checked_info(header, key)
+            info = _checked_info(header, key)
+        if info.truth and not (path := truth_path(self.truths, info.truth)).exists():
+            raise InputError(f"{self.path(key)} needs {path}, which is missing")
+        return info
 
     def read(self, key: str) -> StoredRun:
         with open_archive(self.path(key), FORMAT, VERSION) as (header, arrays):
+            info = _checked_info(header, key)
+            if not info.has_scores:
+                raise NoScores(
+                    f"this needs the scores of {info.method}, and only its metrics were kept: "
+                    "run the study again with --keep-scores"
+                )
+            if info.truth:
+                truth, ids = read_truth(self.truths, info.truth)
+            else:
+                targets = SparseTargets.of_dense(arrays["targets"])
+                truth = Truth(targets, tuple(arrays["labels"].tolist()), arrays["seen"])
+                ids = arrays["ids"]
             return StoredRun(
-                _checked_info(header, key),
+                info,
                 arrays["scores"],
-                arrays["ids"],
-                Truth(arrays["targets"], tuple(arrays["labels"].tolist()), arrays["seen"]),
+                ids,
+                truth,
                 Details(**{name: arrays[name] for name in Details._fields if name in arrays}),
                 {name: arrays[name] for name in arrays if name.startswith("array")},
             )

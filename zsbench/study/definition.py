@@ -84,6 +84,7 @@ class Study(BaseModel):
     tune_budget: PositiveInt = 20
     tune_space: SpaceName = "own"
     selection: Selection = "validation"
+    keep_scores: bool = True
     layout: Layout = "blocks"
     published: list[Published] = []
 

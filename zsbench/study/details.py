@@ -12,7 +12,8 @@ from zsbench.core.instances import Instances
 from zsbench.core.method import Method
 from zsbench.core.preprocessing import unit_length
 from zsbench.core.task import Labels
-from zsbench.store.runs import Details, Truth
+from zsbench.store.runs import Details
+from zsbench.store.truth import Truth
 
 log = logging.getLogger(__name__)
 
@@ -58,8 +59,11 @@ def _regions(method: Method, test: Instances, labels: Labels) -> tuple[Array, ..
 
 def _sample_rows(truth: Truth) -> Array:
     """The first rows with both an unseen and a seen label, if there are such. Never by score."""
-    present = truth.targets == PRESENT
-    interest = 2 * present[:, ~truth.seen].any(axis=1) + present[:, truth.seen].any(axis=1)
+    has_unseen, has_seen = (
+        truth.sparse_targets.take(columns=side).count(PRESENT, axis=1) > 0
+        for side in (~truth.seen, truth.seen)
+    )
+    interest = 2 * has_unseen + has_seen
     return np.argsort(-interest, kind="stable")[:SAMPLES]
 
 

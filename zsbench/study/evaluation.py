@@ -21,7 +21,7 @@ from zsbench.reports.notes import kept_rows_note, left_out_note
 from zsbench.reports.tables import Cell, Table, cells, percent
 from zsbench.splits.file import SplitRecord
 from zsbench.store.outcomes import MeasureRecord, Value
-from zsbench.store.runs import Truth
+from zsbench.store.truth import Truth
 from zsbench.study.definition import read_study
 from zsbench.study.measures import Measure, choose_measures, take_measures
 

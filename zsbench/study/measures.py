@@ -9,13 +9,16 @@ import numpy as np
 
 from zsbench._utils.errors import InputError, PluginError, plugin_code
 from zsbench._utils.grouping import grouped
-from zsbench.core.arrays import Array, read_only_view
-from zsbench.core.metric import Metric, apply_metric
+from zsbench.core.arrays import Array
+from zsbench.core.metric import Metric
 from zsbench.core.scenario import Scenario
+from zsbench.metrics.grid import ScoreGrid
+from zsbench.metrics.measuring import measurement
+from zsbench.metrics.ranks import Rankings
 from zsbench.registry.choices import Choice, choose_all
 from zsbench.store.keys import measure_identity
 from zsbench.store.outcomes import MeasureRecord, Value
-from zsbench.store.runs import Truth
+from zsbench.store.truth import Truth
 from zsbench.study.definition import Study
 
 
@@ -64,31 +67,24 @@ def take_measures(
     repeats: dict[str, list[Value]] = {measure.key: [] for measure in measures}
     for scores in score_matrices:
         for same_scenario in grouped(measures, lambda measure: measure.scenario.spec):
-            columns: tuple[Array, Array] | None = None
+            rankings: Rankings | None = None
             for measure in same_scenario:
                 try:
-                    columns = columns or _chosen_cells(measure.scenario, scores, truth)
-                    value = _value(measure.metric, *columns, first=not repeats[measure.key])
+                    rankings = rankings or _chosen_cells(measure.scenario, scores, truth)
+                    value = _value(measure.metric, rankings)
                 except (PluginError, InputError) as error:
                     value = Value(error=str(error))
                 repeats[measure.key].append(value)
     return {key: _mean(values) for key, values in repeats.items()}
 
 
-def _value(metric: Choice[Metric], scores: Array, targets: Array, first: bool) -> Value:
-    """What depends on the targets alone is worked out only for the first repeat."""
+def _value(metric: Choice[Metric], rankings: Rankings) -> Value:
+    instances, labels = rankings.targets.shape
+    if not (instances and labels):
+        return Value()
     with plugin_code(f"metric {metric.spec} failed"):
-        value = apply_metric(metric.plugin, scores, targets)
-        if not (first and targets.size):
-            return Value(value=value)
-        left_out, warning = int(metric.plugin.left_out(targets)), metric.plugin.warning(targets)
-        return Value(
-            value=value,
-            instances=len(targets),
-            labels=targets.shape[1],
-            left_out=left_out,
-            warning=warning,
-        )
+        found = measurement(metric.plugin, rankings)
+        return Value(**found._asdict(), instances=instances, labels=labels)
 
 
 def _mean(repeats: list[Value]) -> Value:
@@ -98,16 +94,13 @@ def _mean(repeats: list[Value]) -> Value:
     return repeats[0].model_copy(update={"value": fmean(defined) if defined else None})
 
 
-def _chosen_cells(scenario: Choice[Scenario], scores: Array, truth: Truth) -> tuple[Array, Array]:
+def _chosen_cells(scenario: Choice[Scenario], scores: Array, truth: Truth) -> Rankings:
     with plugin_code(f"scenario {scenario.spec} failed"):
         mask = np.asarray(scenario.plugin.columns(truth.labels, truth.seen.copy()))
         if mask.dtype != bool or mask.shape != truth.seen.shape:
             raise ValueError("columns() must return a boolean mask over all labels")
-        targets = truth.targets
-        if not mask.all():
-            scores, targets = scores.compress(mask, axis=1), targets.compress(mask, axis=1)
-        if (rows := scenario.plugin.kept_rows(read_only_view(targets))) is None:
-            return scores, targets
-        if rows.dtype != bool or rows.shape != (len(targets),):
+        targets = truth.sparse_targets.take(columns=mask)
+        rows = scenario.plugin.kept_rows(targets)
+        if rows is not None and (rows.dtype != bool or rows.shape != (len(targets),)):
             raise ValueError("kept_rows() must return a boolean mask over the test instances")
-    return scores[rows], targets[rows]
+    return Rankings(ScoreGrid.of(scores, rows, mask), targets.take(rows))

@@ -97,6 +97,7 @@ def plan_study(
                     tuning=tuning,
                     threads=threads,
                     device=device,
+                    keep_scores=study.keep_scores,
                 )
                 runs.append(run)
     record = study.record(datasets, quoted_rows(study, protocols))

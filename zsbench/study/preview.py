@@ -13,7 +13,9 @@ from zsbench.splits.leaks import find_leaks
 from zsbench.store.outcomes import Benchmark, SplitSummary, released_order
 from zsbench.store.runs import Store
 from zsbench.study.definition import Study
+from zsbench.study.disk import DiskNeed
 from zsbench.study.plan import Plan, dataset_name, trial_splits
+from zsbench.study.run import Run
 
 
 def describe(study: Study) -> list[Table]:
@@ -48,7 +50,14 @@ class DryRun:
 
     def __init__(self, plan: Plan, store: Store, force: bool) -> None:
         self.plan = plan
-        self.stored = {run for run in plan.runs if not force and store.holds(run.key)}
+        self.stored = {run for run in plan.runs if not force and self._is_stored(run, store)}
+        self.disk = DiskNeed.of((run for run in plan.runs if run not in self.stored), store)
+
+    def _is_stored(self, run: Run, store: Store) -> bool:
+        info = store.find(run.key)
+        if info is None or info.has_scores:
+            return info is not None
+        return not run.keep_scores and all(m.key in info.values for m in self.plan.measures)
 
     def records(self) -> list[dict[str, Any]]:
         records = (run.header() | {"stored": run in self.stored} for run in self.plan.runs)
@@ -66,4 +75,6 @@ class DryRun:
         if tables:
             to_run = len(self.plan.runs) - len(self.stored)
             tables[-1].notes.append(f"In all, {to_run} to run and {len(self.stored)} stored.")
+            if to_run:
+                tables[-1].notes.append(f"Those to run {self.disk}.")
         return tables

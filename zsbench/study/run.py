@@ -26,7 +26,8 @@ from zsbench.registry.specs import format_value
 from zsbench.store.keys import tuning_identity
 from zsbench.store.outcomes import Outcome, Setting, SplitSummary
 from zsbench.store.provenance import provenance
-from zsbench.store.runs import RunInfo, StoredRun, Truth
+from zsbench.store.runs import RunInfo, StoredRun
+from zsbench.store.truth import Truth
 from zsbench.study.datasets import DatasetRef
 from zsbench.study.details import gather_details
 from zsbench.study.measures import Measure, take_measures
@@ -52,6 +53,7 @@ class Run:
     tuning: Tuning | None
     threads: int | None
     device: str
+    keep_scores: bool
 
     @cached_property
     def key(self) -> str:
@@ -100,7 +102,8 @@ class Unfinished(NamedTuple):
     reason: str
 
 
-RunResult = StoredRun | Unfinished
+RunResult = StoredRun | RunInfo | Unfinished
+"""A finished run is its record alone if its scores are not kept."""
 RunResults = Generator[tuple[int, RunResult], None, None]
 Executor = Callable[[Sequence[Job]], RunResults]
 """Yields each job's position and result, in any order. Closing it stops the rest."""
@@ -125,7 +128,7 @@ def in_this_process(jobs: Sequence[Job], debug: bool = False) -> RunResults:
         yield index, attempt(job, debug)
 
 
-def execute(run: Run, measures: Sequence[Measure], on_log: OnLog) -> StoredRun:
+def execute(run: Run, measures: Sequence[Measure], on_log: OnLog) -> StoredRun | RunInfo:
     """Tune, train, score and measure. Whatever the method raises is passed on."""
     # Loading torch before the first fit means that a method which imports it late is seeded too.
     from zsbench.training.runtime import runtime
@@ -156,12 +159,13 @@ def execute(run: Run, measures: Sequence[Measure], on_log: OnLog) -> StoredRun:
         state, state_arrays = _state_for_repeats(method)
 
         started = time.perf_counter()
-        matrices = score_matrices(method, dataset.instances.take(split.test), labels, run.seed)
-        scores = next(matrices).copy()
+        test = dataset.instances.take(split.test)
+        matrices = score_matrices(method, test, labels, run.seed)
+        scores = next(matrices)
         score_seconds = time.perf_counter() - started
-        truth = Truth(dataset.targets[split.test], dataset.labels, split.seen)
+        truth = Truth(dataset.sparse_targets.take(split.test), dataset.labels, split.seen)
         values = take_measures(measures, chain([scores], matrices), truth)
-        details = gather_details(method, dataset.instances.take(split.test), labels, truth)
+        details = gather_details(method, test, labels, truth) if run.keep_scores else None
 
     info = RunInfo(
         **dict(run.setting.model_copy(update={"dataset": run.dataset.source.spec})),
@@ -184,7 +188,9 @@ def execute(run: Run, measures: Sequence[Measure], on_log: OnLog) -> StoredRun:
         values=values,
         state=state,
     )
-    return StoredRun(info, scores, dataset.ids[split.test], truth, details, state_arrays)
+    if details is None:
+        return info
+    return StoredRun(info, scores, test.ids, truth, details, state_arrays)
 
 
 def _state_for_repeats(method: Method) -> tuple[Any, dict[str, Array]]:

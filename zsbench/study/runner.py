@@ -11,8 +11,9 @@ from zsbench.core.arrays import Array
 from zsbench.reports.results import Results
 from zsbench.store.manifest import Manifest, write_manifest
 from zsbench.store.outcomes import Outcome
-from zsbench.store.runs import Store, StoredRun
+from zsbench.store.runs import NoScores, RunInfo, Store, StoredRun
 from zsbench.study.datasets import release_dataset
+from zsbench.study.disk import DiskNeed
 from zsbench.study.plan import Plan
 from zsbench.study.progress import Progress
 from zsbench.study.remeasure import outcome_fields, replay, with_all_measures
@@ -28,6 +29,7 @@ def run_plan(
     try:
         outcomes = {} if force else _stored_outcomes(plan, store)
         pending = [run for run in plan.runs if run not in outcomes]
+        DiskNeed.of(pending, store).require()
         # A method can reach its `on_log`, so that must not hold the run with its test rows.
         jobs = [Job(run, plan.measures, partial(progress.log, run.title)) for run in pending]
         with progress.study(len(pending), len(outcomes)), closing(executor(jobs)) as results:
@@ -36,6 +38,9 @@ def run_plan(
                 if isinstance(result, StoredRun):
                     store.write(result)
                     outcomes[run] = run.outcome(**outcome_fields(result.info, plan.measures))
+                elif isinstance(result, RunInfo):
+                    store.write_without_scores(result)
+                    outcomes[run] = run.outcome(**outcome_fields(result, plan.measures))
                 else:
                     if result.status == "failed" and force:
                         # An earlier success must not come back as if this had not happened.
@@ -63,10 +68,15 @@ def _stored_outcomes(plan: Plan, store: Store) -> dict[Run, Outcome]:
             info = with_all_measures(store, run.key, plan.measures, partial(_score_again, run))
         except NewerFormat:
             raise
+        except NoScores:
+            log.warning(
+                "%s was stored without its scores, so a new metric trains it again", run.title
+            )
         except InputError as error:
             log.warning("%s; running it again", error)
         else:
-            outcomes[run] = run.outcome(reused=True, **outcome_fields(info, plan.measures))
+            if info.has_scores or not run.keep_scores:
+                outcomes[run] = run.outcome(reused=True, **outcome_fields(info, plan.measures))
     return outcomes
 
 

@@ -1,6 +1,6 @@
 """The parts that methods written in torch share. Importing this package imports torch."""
 
-from zsbench.training.batching import Batch, as_tensor, tensor_batches, valid_steps
+from zsbench.training.batching import Batch, as_tensor, target_masks, tensor_batches, valid_steps
 from zsbench.training.layers import Linear, Standardise, linear, load_weights, weights_of
 from zsbench.training.losses import (
     PairLoss,
@@ -23,6 +23,6 @@ from zsbench.training.trainer import (
 __all__ = [
     "Batch", "EarlyStopping", "Linear", "NetworkMethod", "PairLoss", "Rate", "Standardise",
     "Trainer", "adam", "as_tensor", "asymmetric_loss", "autocast", "descend", "linear",
-    "load_weights", "mean_pair_loss", "pair_sums", "regularised_rank_loss", "tensor_batches",
-    "valid_steps", "validation_i_map", "weights_of",
+    "load_weights", "mean_pair_loss", "pair_sums", "regularised_rank_loss", "target_masks",
+    "tensor_batches", "valid_steps", "validation_i_map", "weights_of",
 ]  # fmt: skip

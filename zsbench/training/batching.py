@@ -8,7 +8,9 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from zsbench.core.arrays import IGNORED, PRESENT
 from zsbench.core.instances import Instances
+from zsbench.core.targets import SparseTargets
 
 Device = str | torch.device
 
@@ -36,6 +38,12 @@ def tensor_batches(
     for arrays in read(size, seed):
         rows, x, lengths = (torch.from_numpy(array).to(device) for array in arrays)
         yield Batch(rows, x.float(), lengths)
+
+
+def target_masks(targets: SparseTargets, rows: Tensor) -> tuple[Tensor, Tensor]:
+    """The present and the ignored cells of some rows, on the device of `rows`."""
+    cells = torch.from_numpy(targets.take(rows.cpu().numpy()).dense()).to(rows.device)
+    return cells == PRESENT, cells == IGNORED
 
 
 def valid_steps(lengths: Tensor, steps: int) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from zsbench._utils.errors import InputError
+from zsbench._utils.threads import thread_limit
 from zsbench.core.task import Precision, Task
 
 
@@ -28,7 +29,7 @@ def runtime(
     before = torch.get_num_threads()
     torch.set_num_threads(threads or before)
     try:
-        with threadpool_limits(threads) if threads else nullcontext():
+        with threadpool_limits(threads) if threads else nullcontext(), thread_limit(threads):
             settings = {
                 "precision": precision,
                 "device": device,

@@ -10,12 +10,13 @@ import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from zsbench.core.arrays import IGNORED, Array
+from zsbench.core.arrays import PRESENT, Array
 from zsbench.core.method import Method
-from zsbench.core.metric import apply_metric
+from zsbench.core.metric import checked_scores
 from zsbench.core.task import Task
 from zsbench.metrics.average_precision import InstanceMAP
-from zsbench.training.batching import as_tensor, tensor_batches
+from zsbench.metrics.ranks import Rankings
+from zsbench.training.batching import target_masks, tensor_batches
 from zsbench.training.runtime import autocast
 
 Rate = Annotated[float, Field(ge=0, lt=1)]
@@ -40,8 +41,7 @@ class Trainer:
         self, method: NetworkMethod, network: nn.Module, task: Task, loss: BatchLoss
     ) -> None:
         self.method, self.network, self.task, self.loss = method, network, task, loss
-        self.positive = as_tensor(task.train_targets, task.device)
-        self.ignored = as_tensor(task.train_ignored, task.device)
+        self.targets = task.sparse_train
         self.optimiser = adam(network, method.lr)
 
     def train(self, **tags: float) -> None:
@@ -50,7 +50,7 @@ class Trainer:
         for epoch in stopping:
             values = self.epoch()
             self.network.eval()
-            if self.task.val_targets.any():
+            if self.task.sparse_val.count(PRESENT):
                 with torch.no_grad():
                     values |= self.validate()
             stopping.update(values.get("val_i_map"))
@@ -62,7 +62,7 @@ class Trainer:
         self.network.train()
         for rows, x, lengths in tensor_batches(task.train, size, task.device, shuffle=True):
             with autocast(task):
-                loss = self.loss(x, lengths, self.positive[rows], self.ignored[rows])
+                loss = self.loss(x, lengths, *target_masks(self.targets, rows))
             total += len(rows) * descend(self.optimiser, loss)
         return {"loss": total / len(task.train)}
 
@@ -110,8 +110,8 @@ def validation_i_map(task: Task, scores: Array | Tensor) -> float | None:
         scores = scores.detach().float().cpu().numpy()
     if not np.isfinite(scores).all():
         raise FloatingPointError("training diverged: try a lower learning rate")
-    targets = np.where(task.val_ignored, IGNORED, task.val_targets).astype(np.int8)
-    return apply_metric(InstanceMAP(), scores, targets)
+    targets = task.sparse_val
+    return InstanceMAP().of_rankings(Rankings.of(checked_scores(scores, targets.shape), targets))
 
 
 def adam(network: nn.Module, lr: float) -> torch.optim.Optimizer:

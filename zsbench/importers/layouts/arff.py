@@ -13,6 +13,7 @@ import numpy as np
 
 from zsbench._utils.errors import InputError
 from zsbench.core.arrays import ABSENT, IGNORED, PRESENT, Array
+from zsbench.core.targets import SparseTargets
 from zsbench.importers.annotations import Annotations
 from zsbench.importers.readers.files import check_cells, open_text, reading
 from zsbench.importers.readers.names import check_unique, match_labels, quoted
@@ -64,7 +65,8 @@ def read_arff(
         if part:
             partition += [part] * relation.count
     check_unique(ids, "ids", first.path)
-    annotations = Annotations(ids, labels, np.concatenate(targets), partition or None)
+    sparse = SparseTargets.of_dense(np.concatenate(targets).astype(np.int8))
+    annotations = Annotations(ids, labels, sparse, partition or None)
     return annotations, FeatureSource.of_matrix(first.path, matrix, ids, columns=columns)
 
 

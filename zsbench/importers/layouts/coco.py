@@ -7,6 +7,7 @@ from typing import Any
 
 from zsbench._utils.errors import InputError
 from zsbench.core.arrays import IGNORED, PRESENT
+from zsbench.core.targets import SparseTargets
 from zsbench.importers.annotations import Annotations
 from zsbench.importers.readers.files import load_json
 from zsbench.importers.readers.names import check_unique, match_ids, quoted, unmatched
@@ -43,19 +44,21 @@ def read_coco(parts: Mapping[Path, str | None]) -> Annotations:
         if part:
             partition += [part] * len(ids)
     annotations = Annotations.of_sets(present, list(labels), partition or None)
-    if verified_absent:
-        _ignore_unverified(annotations, verified_absent)
-    return annotations
+    return _with_unverified(annotations, verified_absent) if verified_absent else annotations
 
 
-def _ignore_unverified(annotations: Annotations, absent: Mapping[str, list[str]]) -> None:
+def _with_unverified(annotations: Annotations, absent: Mapping[str, list[str]]) -> Annotations:
     """LVIS checks few labels on a picture, and lists those that it found absent."""
     columns = {label: column for column, label in enumerate(annotations.labels)}
-    for name, targets in zip(annotations.ids, annotations.targets, strict=True):
-        if name in absent:
-            unverified = targets != PRESENT
-            unverified[[columns[label] for label in absent[name]]] = False
-            targets[unverified] = IGNORED
+    blocks = []
+    for rows, block in annotations.targets.dense_blocks():
+        for name, targets in zip(annotations.ids[rows], block, strict=True):
+            if name in absent:
+                unverified = targets != PRESENT
+                unverified[[columns[label] for label in absent[name]]] = False
+                targets[unverified] = IGNORED
+        blocks.append(SparseTargets.of_dense(block))
+    return dataclasses.replace(annotations, targets=SparseTargets.stacked(blocks))
 
 
 def with_test_list(annotations: Annotations, path: Path) -> Annotations:

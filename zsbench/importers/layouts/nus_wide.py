@@ -11,6 +11,7 @@ import numpy as np
 from zsbench._utils.errors import InputError
 from zsbench._utils.files import files_under
 from zsbench.core.arrays import Array
+from zsbench.core.targets import SparseTargets
 from zsbench.importers.annotations import Annotations
 from zsbench.importers.readers.files import open_text, read_lines, reading
 from zsbench.importers.readers.names import check_unique
@@ -42,12 +43,13 @@ def read_nus_wide(folder: Path) -> Annotations:
         truth = [
             _marks(_find(files, f"Labels_{name}_{part}.txt"), len(own), 1) for name in concepts
         ]
-        blocks.append(np.hstack([tagged[part][:, is_seen], *truth]))
+        blocks.append(SparseTargets.of_dense(np.hstack([tagged[part][:, is_seen], *truth])))
         ids += own
         partition += [part.lower()] * len(own)
     check_unique(ids, "pictures", "NUS-WIDE's lists")
     labels = [tag for tag, seen in zip(tags, is_seen, strict=True) if seen] + concepts
-    return Annotations(ids, labels, np.concatenate(blocks), partition, published_unseen=concepts)
+    targets = SparseTargets.stacked(blocks)
+    return Annotations(ids, labels, targets, partition, published_unseen=concepts)
 
 
 def _find(files: Files, name: str) -> Path:

@@ -8,6 +8,7 @@ import numpy as np
 
 from zsbench._utils.errors import InputError, some
 from zsbench.core.arrays import ABSENT, IGNORED, PRESENT
+from zsbench.core.targets import SparseTargets
 from zsbench.importers.annotations import Annotations
 from zsbench.importers.readers.files import read_lines
 
@@ -58,10 +59,11 @@ def read_voc(folder: Path, with_test: bool = True) -> Annotations:
         sets = {"train": read("train"), "test": read("val")}
     elif with_test:
         sets["test"] = read("test")
+    targets = np.concatenate([np.array(columns, np.int8).T for _, columns in sets.values()])
     return Annotations(
         [name for ids, _ in sets.values() for name in ids],
         labels,
-        np.concatenate([np.array(columns, np.int8).T for _, columns in sets.values()]),
+        SparseTargets.of_dense(targets),
         [part for part, (ids, _) in sets.items() for _ in ids],
     )
 

@@ -19,7 +19,7 @@ from zsbench._utils.errors import InputError
 MOST_BYTES = 2 << 30
 """Of a file or an array that must be read whole."""
 MOST_CELLS = 500_000_000
-"""Of a matrix that is built in memory: the targets, or the features of an ARFF file."""
+"""Of an ARFF file, whose features are built in memory."""
 
 _DECOMPRESSORS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _UNREADABLE = (

@@ -104,18 +104,28 @@ class TableFile:
         filled: Sequence[str | None] = (),
     ) -> Rows:
         """Some columns as text and some as a matrix. No cell in `filled` may be empty."""
-        read: dict[str, list[str]] = {c: [] for c in (*filled, *texts) if c is not None}
-        blocks = []
+        blocks = list(self.blocks(texts, numbers, dtype, filled))
+        read = {c: [cell for rows in blocks for cell in rows.texts[c]] for c in blocks[0].texts}
+        return Rows(read, np.concatenate([rows.numbers for rows in blocks]))
+
+    def blocks(
+        self,
+        texts: Sequence[str | None] = (),
+        numbers: Sequence[str] = (),
+        dtype: type[np.floating] = np.float64,
+        filled: Sequence[str | None] = (),
+    ) -> Iterator[Rows]:
+        """As `read`, a run of rows at a time."""
         for lines, cells in self._chunks():
-            for column, values in read.items():
-                chunk = list(map(_text, cells[:, self._places[column]]))
-                if column in filled and "" in chunk:
-                    raise self._error(lines[chunk.index("")], column, "the cell is empty")
-                values += chunk
+            read = {}
+            for column in (c for c in (*filled, *texts) if c is not None):
+                read[column] = list(map(_text, cells[:, self._places[column]]))
+                if column in filled and "" in read[column]:
+                    raise self._error(lines[read[column].index("")], column, "the cell is empty")
             with np.errstate(over="ignore"):  # Whoever needs finite values checks for them.
-                blocks.append(self._numbers(lines, cells, numbers).astype(dtype))
+                values = self._numbers(lines, cells, numbers).astype(dtype)
+            yield Rows(read, values)
         self._check_decimal_marks()
-        return Rows(read, np.concatenate(blocks))
 
     @cached_property
     def _first_chunk(self) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from zsbench.core.arrays import PRESENT, Array
 from zsbench.metrics.average_precision import average_precisions
+from zsbench.metrics.ranks import Rankings
 from zsbench.reports.results import Results
 from zsbench.reports.tables import marked_if_open
 from zsbench.reports.trade_off import shift_curve
@@ -63,9 +64,10 @@ def gather(results: Results, trials: list[Outcome], k: int) -> MethodRuns:
         run = results.stored_run(outcome)
         method.infos.append(run.info)
         method.samples = method.samples or _samples(run, outcome.trial, k)
-        judged = ~run.truth.seen & (run.truth.targets == PRESENT).any(axis=0)
+        targets = run.truth.sparse_targets
+        judged = ~run.truth.seen & (targets.count(PRESENT, axis=0) > 0)
         if judged.any():
-            precisions = average_precisions(run.scores[:, judged].T, run.truth.targets[:, judged].T)
+            precisions = average_precisions(Rankings.of(run.scores, targets, judged).by_label)
             method.label_points.append(
                 np.column_stack([run.details.nearest_seen[judged], precisions])
             )
@@ -79,10 +81,11 @@ def _samples(run: StoredRun, trial: int, k: int) -> list[Sample]:
     samples = []
     for index, row in enumerate(run.details.sample_rows):
         truth = run.truth
-        columns = zip(truth.labels, truth.seen.tolist(), truth.targets[row].tolist(), strict=True)
+        targets = truth.sparse_targets.take([row]).dense()[0]
+        columns = zip(truth.labels, truth.seen.tolist(), targets.tolist(), strict=True)
         labels = [Prediction(*column) for column in columns]
         ranked = [labels[column] for column in np.argsort(-run.scores[row], kind="stable")]
-        present = sorted(np.flatnonzero(truth.targets[row] == PRESENT), key=lambda c: truth.seen[c])
+        present = sorted(np.flatnonzero(targets == PRESENT), key=lambda c: truth.seen[c])
         steps = run.details.step_scores
         samples.append(
             Sample(

@@ -78,7 +78,8 @@ def worst_mistakes(
 def _worst_cell(run: StoredRun, column: int, present: bool, at_hand: Array) -> WrongCell | None:
     """A label's lowest present instance, or its highest absent one, if it is out of order."""
     own, other = (PRESENT, ABSENT) if present else (ABSENT, PRESENT)
-    targets, scores = run.truth.targets[:, column], run.scores[:, column]
+    targets = run.truth.sparse_targets.take(columns=[column]).dense()[:, 0]
+    scores = run.scores[:, column]
     wrongness = -scores if present else scores
     rows, rivals = np.flatnonzero(at_hand & (targets == own)), wrongness[targets == other]
     if not (len(rows) and len(rivals)):

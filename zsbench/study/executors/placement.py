@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
-from zsbench.store.provenance import usable_cores
+from zsbench._utils.threads import usable_cores
 from zsbench.study.executors.cluster import on_cluster
 from zsbench.study.executors.processes import in_processes
 from zsbench.study.run import Executor, in_this_process

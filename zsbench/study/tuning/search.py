@@ -6,18 +6,16 @@ from contextlib import contextmanager
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
 from zsbench._utils.errors import PLUGIN_FAULTS, Unsupported, describe_error
 from zsbench._utils.hashing import derive_seed
 from zsbench.core.arrays import Array
 from zsbench.core.dataset import Dataset
 from zsbench.core.method import Method, Range, Space, fit_method, score_matrices
-from zsbench.core.metric import apply_metric
 from zsbench.core.parameters import parameters
 from zsbench.core.split import Split
 from zsbench.core.task import OnLog, make_task
 from zsbench.metrics.average_precision import InstanceMAP
+from zsbench.metrics.ranks import Rankings
 from zsbench.store.runs import Candidate
 
 if TYPE_CHECKING:
@@ -44,7 +42,7 @@ def tune(
     """Fit and judge candidates for a method's parameters. `options` are those of their tasks."""
     split, columns = tuning.split, tuning.columns
     judged = dataset.instances.take(split.test).detached()
-    targets = dataset.targets[np.ix_(split.test, columns)]
+    targets = dataset.sparse_targets.take(split.test)
 
     def judge(number: int, changes: dict[str, Any]) -> float:
         def log(values: dict[str, float]) -> None:
@@ -54,7 +52,8 @@ def tune(
         task = make_task(dataset, embedding, split, on_log=log, **options)
         fitted = fit_method(method, task, **changes)
         matrices = score_matrices(fitted, judged, task.labels, task.seed)
-        return fmean(apply_metric(InstanceMAP(), m[:, columns], targets) or 0.0 for m in matrices)
+        rankings = (Rankings.of(scores, targets, columns) for scores in matrices)
+        return fmean(InstanceMAP().of_rankings(ranked) or 0.0 for ranked in rankings)
 
     return _search(tuning, parameters(method), derive_seed(options["seed"], "search"), judge)
 

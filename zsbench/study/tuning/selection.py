@@ -31,11 +31,11 @@ def held_out_labels(outer: Split, dataset: Dataset, draw: Draw) -> TuningSplit:
     They are judged on the validation rows, and on the training rows that the rule takes out.
     """
     rows = np.union1d(outer.train, outer.val)
-    targets = dataset.targets[np.ix_(rows, outer.seen)]
+    targets = dataset.sparse_targets.take(rows, outer.seen)
     names = np.array(dataset.labels)[outer.seen]
     order = draw.order(names.tolist(), "held-out labels")
     # A label with no positive could not tell one candidate from another.
-    order = order[(targets == PRESENT).any(axis=0)[order]]
+    order = order[targets.count(PRESENT, axis=0)[order] > 0]
     if len(order) < 3:
         raise InputError("it needs three seen labels with a positive: two to hold out, one to keep")
     count = round(len(names) * np.mean(~outer.seen)) or usual_unseen_count(targets, outer.row_rule)
@@ -55,9 +55,9 @@ def draw_tuning_split(rule: Selection, outer: Split, dataset: Dataset, draw: Dra
     where = f"cannot tune by {rule} on {dataset.name or 'the dataset'}, trial {draw.trial}"
     try:
         inner, columns = RULES[rule](outer, dataset, draw)
-        if not (dataset.targets[np.ix_(inner.train, inner.seen)] == PRESENT).any():
+        if not dataset.sparse_targets.take(inner.train, inner.seen).count(PRESENT):
             raise InputError("it leaves no labelled instance to train on")
-        if not (dataset.targets[np.ix_(inner.test, columns)] == PRESENT).any():
+        if not dataset.sparse_targets.take(inner.test, columns).count(PRESENT):
             raise InputError("no validation instance has a label to judge by: choose a larger val=")
     except InputError as error:
         raise InputError(f"{where}: {error}") from None

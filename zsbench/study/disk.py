@@ -1,0 +1,53 @@
+"""How much disk a study's runs will take, which is known before any of them trains."""
+
+import shutil
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from zsbench._utils.errors import InputError
+from zsbench.store.runs import Store
+from zsbench.study.run import Run
+
+_BYTES_A_SCORE = 4
+_BYTES_AN_INSTANCE = 300  # Of a split's truth: an id and a few dozen listed cells.
+_BYTES_A_RECORD = 20_000
+
+
+class DiskNeed(NamedTuple):
+    needed: int
+    free: int
+
+    @classmethod
+    def of(cls, runs: Iterable[Run], store: Store) -> "DiskNeed":
+        """A run that replaces a stored one needs room for both only while it is written."""
+        added, replaced, splits = 0, 0, {}
+        for run in runs:
+            split, size = run.split_summary, _BYTES_A_RECORD
+            if run.keep_scores:
+                size += _BYTES_A_SCORE * split.test * (split.seen + split.unseen)
+                splits[run.dataset.fingerprint, split.fingerprint] = split.test
+            path = store.path(run.key)
+            held = min(size, path.stat().st_size) if path.exists() else 0
+            added, replaced = added + size - held, max(replaced, held)
+        folder = store.folder.absolute()
+        existing = next(place for place in (folder, *folder.parents) if place.exists())
+        needed = added + replaced + _BYTES_AN_INSTANCE * sum(splits.values())
+        return cls(needed, shutil.disk_usage(existing).free)
+
+    @property
+    def fits(self) -> bool:
+        return self.needed <= self.free
+
+    def __str__(self) -> str:
+        text = f"need about {_size(self.needed)} of disk, and {_size(self.free)} is free"
+        if self.fits:
+            return text
+        return f"{text}: choose another --out, or keep only the metrics with --no-scores"
+
+    def require(self) -> None:
+        if not self.fits:
+            raise InputError(f"the study's runs {self}")
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
