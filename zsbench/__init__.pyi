@@ -28,7 +28,7 @@ from .core.task import Task as Task
 from .core.task import require_joint_space as require_joint_space
 from .core.task import require_size as require_size
 from .core.views import View as View
-from .data.file import save_dataset as save_dataset
+from .data.writing import save_dataset as save_dataset
 from .encoders.catalogue import text_encoder as text_encoder
 from .encoders.encoder import TextEncoder as TextEncoder
 from .importers.scores import read_scores as read_scores

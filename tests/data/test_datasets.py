@@ -7,7 +7,7 @@ import pytest
 import samples
 import zsbench
 from zsbench._utils.hashing import digest
-from zsbench.data import file as dataset_file
+from zsbench.data import reading
 
 
 def load(content, **attributes):
@@ -116,7 +116,7 @@ def test_batches_cover_every_row_once_and_shuffle_by_seed():
 def test_streamed_features_equal_loaded_ones(monkeypatch):
     content = samples.entries(steps=3, ids=np.random.default_rng(0).permutation(120))
     loaded = load(content)
-    monkeypatch.setattr(dataset_file, "STREAM_ABOVE_BYTES", 0)
+    monkeypatch.setattr(reading, "STREAM_ABOVE_BYTES", 0)
     streamed = load(content)
     assert len(pickle.dumps(streamed)) < len(pickle.dumps(loaded)) - 9000
     assert streamed.fingerprint() == loaded.fingerprint()
@@ -175,13 +175,13 @@ def test_shuffled_batches_of_a_chunked_file_read_each_chunk_about_once(monkeypat
     with h5py.File("data.h5", "a") as file:
         del file["features"]
         file.create_dataset("features", data=content["features"], chunks=(20, 2, 7), compression=1)
-    monkeypatch.setattr(dataset_file, "STREAM_ABOVE_BYTES", 0)
+    monkeypatch.setattr(reading, "STREAM_ABOVE_BYTES", 0)
     monkeypatch.setattr("zsbench.core.instances._WINDOW_BYTES", 100 * 2 * 7 * 4)
     kept = np.arange(600) % 5 > 0
     instances = zsbench.load_dataset("data.h5").instances.take(kept)
-    chunks, read = [], dataset_file.StreamedFeatures.__getitem__
+    chunks, read = [], reading.StreamedFeatures.__getitem__
     monkeypatch.setattr(
-        dataset_file.StreamedFeatures,
+        reading.StreamedFeatures,
         "__getitem__",
         lambda self, rows: chunks.extend(set(rows // 20)) or read(self, rows),
     )

@@ -9,7 +9,7 @@ import pytest
 
 import samples
 import zsbench
-from zsbench.data import file as dataset_file
+from zsbench.data import reading
 
 RUN = {"dataset": "joint.h5", "protocol": "ifs", "trials": 1, "metric": "l-map"}
 
@@ -55,7 +55,7 @@ def given_to(reads="any", **choices):
 
 @pytest.mark.parametrize("limit", [0, 1 << 30], ids=["streamed", "loaded"])
 def test_a_view_follows_its_ids_whatever_the_order_of_the_file(monkeypatch, limit):
-    monkeypatch.setattr(dataset_file, "STREAM_ABOVE_BYTES", limit)
+    monkeypatch.setattr(reading, "STREAM_ABOVE_BYTES", limit)
     content = samples.entries(ids=[f"{n:03}" for n in np.random.default_rng(0).permutation(120)])
     numbered = np.array(content["ids"], int)[:, None, None] * np.ones((1, 6, 2), np.int8)
     with h5py.File(samples.write_plain("plain.h5", content), "r+") as file:
@@ -92,9 +92,9 @@ def test_views_and_spaces_leave_the_fingerprint_as_it_was():
 
 
 def test_a_view_that_no_method_reads_is_never_read(monkeypatch):
-    read, original = [], dataset_file.StreamedFeatures.__getitem__
+    read, original = [], reading.StreamedFeatures.__getitem__
     monkeypatch.setattr(
-        dataset_file.StreamedFeatures,
+        reading.StreamedFeatures,
         "__getitem__",
         lambda s, rows: read.append(rows) or original(s, rows),
     )

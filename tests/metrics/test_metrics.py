@@ -12,6 +12,7 @@ from sklearn import metrics as sk
 import samples
 import zsbench
 from zsbench.metrics import counting, grid
+from zsbench.metrics.average_precision import LabelMAP
 
 METRICS = ["l-map", "i-map", "voc-map", "precision:k=2", "recall:k=2", "f1:k=2", "macro-f1:k=2"]
 
@@ -164,3 +165,36 @@ def test_random_guess_gives_the_papers_row_on_charades(real_data):
         [5.9, 8.5, 5.6, 3.2, 4.1], abs=0.1
     )
     assert results.rows[1].left_out == [49]
+
+
+@pytest.mark.parametrize(("few_bars", "long_line"), [(0, 10**6), (0, 16), (999, 16)])
+@pytest.mark.parametrize("unusual", [0, 1e-30, 1e38, np.inf])
+@pytest.mark.parametrize("ignored", [0, 0.1, 0.7])
+def test_sorting_binning_and_comparing_all_equal_scikit_learn(
+    monkeypatch, few_bars, long_line, unusual, ignored
+):
+    monkeypatch.setattr(counting, "_FEW_BARS", few_bars)
+    monkeypatch.setattr(counting, "_LONG_LINE", long_line)
+    rng = np.random.default_rng(0)
+    scores = rng.standard_normal((2100, 5)).round(2).astype(np.float32)
+    scores[:20], scores[20:40] = unusual, -unusual
+    targets = rng.choice([-1, 0, 1], scores.shape, p=[ignored, 0.9 - ignored, 0.1])
+    expected = np.mean([sk.average_precision_score(*r) for r in rankings(scores.T, targets.T)])
+    assert zsbench.evaluate(scores, targets, "l-map") == pytest.approx(expected, abs=1e-12)
+    assert zsbench.evaluate(scores.T, targets.T, "i-map") == pytest.approx(expected, abs=1e-12)
+
+
+@pytest.mark.parametrize("k", [1, 20, 90])
+def test_the_top_k_of_many_labels_is_that_of_a_full_sort(k):
+    rng = np.random.default_rng(0)
+    scores, targets = rng.random((30, 700)), rng.random((30, 700)) < 0.3
+    best = np.take_along_axis(targets, np.argsort(-scores, axis=1)[:, :k], axis=1)
+    assert zsbench.evaluate(scores, targets, f"precision:k={k}") == pytest.approx(best.mean())
+
+
+def test_a_plugin_that_derives_from_a_built_in_metric_has_its_own_compute_called():
+    class Halved(LabelMAP):
+        def compute(self, scores, targets):
+            return super().compute(scores, targets) / 2
+
+    assert zsbench.evaluate([[1], [0]], [[1], [0]], Halved()) == 0.5

@@ -17,7 +17,7 @@ def stand_in(name):
         labels = [label for path in lists for label in path.read_text().splitlines()]
         targets = np.random.default_rng(0).random((400, 80)) < 0.03
         return samples.dataset(count=400, width=80, labels=labels, targets=targets)
-    if name == "nus-wide":
+    if name in ("nus-wide", "open-images"):
         partition = ["train"] * 5200 + ["test"] * 100
         return samples.dataset(
             count=5300, partition=partition, published_unseen=["label 0", "label 1"]

@@ -60,7 +60,7 @@ def unique_names(values: ArrayLike, what: str, count: int | None = None) -> Arra
 
 def partition(values: ArrayLike, count: int) -> Array:
     parts = np.char.lower(np.char.strip(names(values, "partition", count)))
-    if strays := np.setdiff1d(parts, PARTS).tolist():
+    if strays := sorted(set(parts.tolist()) - set(PARTS)):
         raise unknown("partition value", strays[0], PARTS)
     return parts
 
@@ -77,7 +77,7 @@ def lengths(values: ArrayLike, shape: tuple[int, ...]) -> Array:
     steps = shape[1] if len(shape) == 3 else 1
     if array.shape != shape[:1]:
         raise InputError(f"lengths must have shape {shape[:1]}, not {array.shape}")
-    if len(strays := np.setdiff1d(array, np.arange(1, steps + 1))):
+    if strays := sorted(set(array.tolist()) - set(range(1, steps + 1))):
         raise InputError(
             f"lengths must be whole numbers from 1 to the {steps} steps of features, "
             f"but hold {some(strays)}"

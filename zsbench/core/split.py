@@ -47,7 +47,7 @@ class Draw:
             return rows[:0]
         order = self.order(names.tolist(), purpose)
         taken = 1 + np.argmin(np.abs(np.cumsum(sizes[order[:-1]]) - count))
-        return rows[np.isin(members, order[:taken])]
+        return rows[np.argsort(order)[members] < taken]
 
 
 def method_seed(draw: Draw, reseed: int = 0) -> int:
@@ -130,7 +130,7 @@ def draw_split(protocol: Protocol, name: str, dataset: Dataset, draw: Draw) -> S
             raise InputError("no instance is left to train on: hold out fewer labels or rows")
         if len(split.test) == 0:
             raise InputError("no instance is left to test on")
-        if not dataset.sparse_targets.take(split.train, split.seen).count(PRESENT):
+        if not dataset.sparse_targets.take(split.train).count(PRESENT, axis=0)[split.seen].any():
             raise InputError("no training instance has a seen label, so nothing can be learnt")
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
@@ -151,5 +151,5 @@ def _check_form(split: Split, dataset: Dataset) -> None:
     rows = np.concatenate([split.train, split.val, split.test])
     if len(rows) and (rows.min() < 0 or rows.max() >= len(dataset)):
         raise ValueError("a row is outside the dataset")
-    if len(np.unique(rows)) < len(rows):
+    if np.bincount(rows).max(initial=0) > 1:
         raise ValueError("a row is used twice: train, val and test must not overlap")

@@ -14,7 +14,7 @@ from zsbench._utils.files import made_folder
 from zsbench.core.dataset import Dataset
 from zsbench.core.targets import checked_targets
 from zsbench.core.views import View
-from zsbench.data.file import save_dataset
+from zsbench.data.writing import save_dataset
 from zsbench.importers import similarities
 from zsbench.importers.aliases import Aliases
 from zsbench.importers.annotations import Annotations

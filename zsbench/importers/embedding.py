@@ -10,7 +10,8 @@ from zsbench._utils.errors import InputError
 from zsbench._utils.files import atomic_path, check_output
 from zsbench.core.dataset import Dataset
 from zsbench.core.views import check_spaces
-from zsbench.data.file import DatasetFile, NewEmbedding, copy_with_embeddings, save_dataset
+from zsbench.data.file import DatasetFile
+from zsbench.data.writing import NewEmbedding, copy_with_embeddings, save_dataset
 from zsbench.encoders.prompts import checked_prompts
 from zsbench.importers.aliases import Aliases
 from zsbench.importers.readers.names import quoted

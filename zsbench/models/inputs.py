@@ -10,7 +10,8 @@ from pathlib import Path
 from zsbench._utils.errors import InputError
 from zsbench._utils.files import cache_folder, files_under
 from zsbench.core.instances import Instances
-from zsbench.data.file import DatasetFile, is_dataset_file
+from zsbench.data.file import DatasetFile
+from zsbench.data.reading import is_dataset_file
 from zsbench.encoders.kinds import is_media
 from zsbench.importers.extraction import FeatureOptions, holds_media
 from zsbench.importers.features import stage

@@ -6,8 +6,6 @@ import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from tabulate import tabulate
-
 from zsbench._utils.errors import unknown
 from zsbench._utils.escaping import escape_cell, escape_latex, escape_markdown
 from zsbench.reports import terminal
@@ -62,6 +60,8 @@ def _cell(value: Any) -> Any:
 
 
 def _markdown_table(table: Table) -> str:
+    from tabulate import tabulate  # Slow to import, and most commands need none.
+
     def text(cell: Cell) -> str:
         return f"**{escape_markdown(cell.text)}**" if cell.bold else escape_markdown(cell.text)
 

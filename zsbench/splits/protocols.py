@@ -71,7 +71,7 @@ class LabelFirst(Protocol):
         clean = rows_by_rule("clean", dataset.sparse_targets, seen, left_out)
         rest = np.flatnonzero(clean)
         val = _draw_rows(dataset, draw, rest, self.val, "val")
-        return Split(np.setdiff1d(rest, val), val, ~clean, seen, "clean", left_out)
+        return Split(_without(rest, val), val, ~clean, seen, "clean", left_out)
 
 
 def usual_unseen_count(targets: SparseTargets, rule: RowRule) -> int:
@@ -93,15 +93,20 @@ def _instance_first(
     test = dataset.rows_in("test")
     given_val = dataset.rows_in("val")
     if len(test) == 0:
-        free = np.setdiff1d(np.arange(len(dataset)), given_val)
+        free = _without(np.arange(len(dataset)), given_val)
         test = _draw_rows(dataset, draw, free, sizes.test, "test")
     usable = rows_by_rule(rule, dataset.sparse_targets, seen, left_out)
-    rest = np.setdiff1d(np.flatnonzero(usable), test)
+    rest = _without(np.flatnonzero(usable), test)
     if len(given_val):
         val = np.intersect1d(rest, given_val)
     else:
         val = _draw_rows(dataset, draw, rest, sizes.val, "val")
-    return Split(np.setdiff1d(rest, val), val, test, seen, rule, left_out)
+    return Split(_without(rest, val), val, test, seen, rule, left_out)
+
+
+def _without(rows: Array, others: Array) -> Array:
+    """As `np.setdiff1d`, but with no sorting, which is slow at millions of rows."""
+    return rows[np.bincount(others, minlength=rows.max(initial=0) + 1)[rows] == 0]
 
 
 def _draw_rows(dataset: Dataset, draw: Draw, rows: Array, size: float, part: str) -> Array:
@@ -159,7 +164,7 @@ def _seen_labels(
         raise InputError(
             f"unseen={count} of {labels} labels: at least one must be seen and one unseen"
         )
-    return ~np.isin(np.arange(labels), draw.order(dataset.labels, "labels")[:count])
+    return np.argsort(draw.order(dataset.labels, "labels")) >= count
 
 
 def _count(size: float, total: int) -> int:

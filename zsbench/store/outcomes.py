@@ -15,7 +15,7 @@ Status = Literal["done", "failed", "skipped"]
 
 
 class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
 
 class Benchmark(Frozen):
@@ -87,9 +87,9 @@ class SplitSummary(Frozen):
         positives = dataset.sparse_targets.take(split.train).count(PRESENT, axis=0)[split.seen]
         test_groups = shared_groups = None
         if dataset.groups is not None:
-            tested = np.unique(dataset.groups[split.test])
-            trained = dataset.groups[np.concatenate([split.train, split.val])]
-            test_groups, shared_groups = len(tested), int(np.isin(tested, trained).sum())
+            tested = set(dataset.groups[split.test].tolist())
+            trained = dataset.groups[np.concatenate([split.train, split.val])].tolist()
+            test_groups, shared_groups = len(tested), len(tested.intersection(trained))
         return cls(
             fingerprint=split.fingerprint(),
             train=len(split.train),

@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from types import ModuleType
 
@@ -33,7 +34,7 @@ def source_digest(cls: type) -> str | None:
     if not all(map(_has_source, classes)):
         return None
     own = {base.__module__.partition(".")[0] for base in classes}
-    plugin_owners = {_owner(name) for name in own}
+    plugin_owners = {owner.name for owner in map(_owner, own) if owner}
     digests: dict[str, dict[Path, str]] = {}
     pending, met = list(own), set(own)
     while pending:
@@ -114,10 +115,10 @@ def _imported_by(node: ast.AST) -> Iterable[str]:
     return []
 
 
-def _is_plugin_code(name: str, plugin_owners: set[importlib.metadata.Distribution | None]) -> bool:
+def _is_plugin_code(name: str, plugin_owners: set[str]) -> bool:
     """Whether a module is local or part of a plugin, and not an installed library."""
     owner = _owner(name)
-    if owner is None or owner in plugin_owners:
+    if owner is None or owner.name in plugin_owners:
         return bool(_locations(name))
     return any(point.group.startswith("zsbench.") for point in owner.entry_points)
 
@@ -125,16 +126,16 @@ def _is_plugin_code(name: str, plugin_owners: set[importlib.metadata.Distributio
 def _owner(name: str) -> importlib.metadata.Distribution | None:
     """The distribution that installed a copy of a top-level module, if one did."""
     places = _locations(name)
-    return _installed_in(places[0].parent).get(places[0].name) if places else None
+    return _installer_of(places[0]) if places else None
 
 
 @cache
-def _installed_in(folder: Path) -> dict[str, importlib.metadata.Distribution]:
-    return {
-        top: distribution
-        for distribution in importlib.metadata.distributions(path=[str(folder)])
-        for top in re.findall(r"^[^/,\n]+", distribution.read_text("RECORD") or "", re.MULTILINE)
-    }
+def _installer_of(place: Path) -> importlib.metadata.Distribution | None:
+    """Most distributions are named as their package is, which spares reading all their lists."""
+    folder, entry = [str(place.parent)], re.compile(rf"^{re.escape(place.name)}[/,]", re.MULTILINE)
+    namesakes = importlib.metadata.distributions(name=place.stem, path=folder)
+    candidates = chain(namesakes, importlib.metadata.distributions(path=folder))
+    return next((own for own in candidates if entry.search(own.read_text("RECORD") or "")), None)
 
 
 def _edited_since_import(digests: dict[str, dict[Path, str]]) -> bool:

@@ -249,10 +249,7 @@ def _find_header(path: Path, lines: list[str], keys: Sequence[str]) -> tuple[str
     """The separator, and the position and cells of the header."""
     candidates = []
     for separator in _SEPARATORS:
-        rows = [
-            next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in lines
-        ]
-        rows = [list(map(_text, row)) for row in rows]
+        rows = [_cells_of(line, separator) for line in lines]
         filled = [sum(map(bool, row)) for row in rows]
         for line, row in enumerate(rows):
             # The row of a label that is called `class` is no header.
@@ -267,6 +264,14 @@ def _find_header(path: Path, lines: list[str], keys: Sequence[str]) -> tuple[str
     if not candidates:
         raise InputError(f"{path} is empty")
     return max(candidates, key=lambda candidate: candidate[0])[1:]
+
+
+def _cells_of(line: str, separator: str) -> list[str]:
+    try:
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:  # Under a wrong separator, a wide line is one cell, past csv's limit.
+        cells = [line]
+    return list(map(_text, cells))
 
 
 def _is_header(cells: list[str], keys: Sequence[str]) -> bool:

@@ -7,8 +7,6 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 from zsbench._utils.threads import usable_cores
-from zsbench.study.executors.cluster import on_cluster
-from zsbench.study.executors.processes import in_processes
 from zsbench.study.run import Executor, in_this_process
 
 
@@ -50,8 +48,13 @@ class Placement(BaseModel):
         return max(1, usable_cores() // self.jobs) if self.jobs else 1
 
     def executor(self) -> Executor:
+        """Only the one that is used is imported, as a stored study prints in under a second."""
         if self.scheduler:
+            from zsbench.study.executors.cluster import on_cluster
+
             return partial(on_cluster, address=self.scheduler, time_limit=self.time_limit)
         if self.elsewhere:
+            from zsbench.study.executors.processes import in_processes
+
             return partial(in_processes, count=self.jobs or 1, time_limit=self.time_limit)
         return partial(in_this_process, debug=self.pdb)

@@ -1,0 +1,167 @@
+"""Reads the dataset file: one HDF5 file, which users may also write with plain h5py."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from pydantic import ValidationError
+
+from zsbench._utils.errors import InputError
+from zsbench._utils.formats import check_format
+from zsbench.core.arrays import Array
+from zsbench.core.dataset import Dataset
+from zsbench.core.recipe import Recipe
+from zsbench.core.targets import SparseTargets
+from zsbench.core.views import View
+
+FORMAT, VERSION = "zsbench-dataset", 2
+STREAM_ABOVE_BYTES = 1 << 30
+SPARSE_PARTS = ("starts", "columns", "values")
+_REQUIRED = ("features", "targets", "labels", "ids", "embeddings")
+_OPTIONAL = ("lengths", "partition", "groups", "similarities", "published_unseen")
+
+
+def read_dataset(path: Path) -> Dataset:
+    try:
+        with h5py.File(path, "r") as file:
+            header = attributes_of(file)
+            check_format(path, header, FORMAT, VERSION)
+            return _read(path, file, header)
+    except OSError as error:
+        raise InputError(f"cannot read {path} as an HDF5 dataset file: {error}") from None
+
+
+def _read(path: Path, file: h5py.File, header: dict[str, Any]) -> Dataset:
+    try:
+        if missing := [name for name in _REQUIRED if file.get(name) is None]:
+            raise InputError(f"the file has no {' and no '.join(missing)}")
+        present = [name for name in _REQUIRED + _OPTIONAL if file.get(name) is not None]
+        default = attributes_of(file["embeddings"]).get("default")
+        return Dataset(
+            **{name: _entry(file, name) for name in present},
+            default_embedding=None if default is None else str(default),
+            name=str(header.get("name") or path.stem),
+            description=str(header.get("description", "")),
+            synthetic=bool(header.get("synthetic")),
+            recipe=recipe_of(header.get("recipe")),
+            space=_space(file["features"]),
+            views={name: _view(entry) for name, entry in _members(file, "views").items()},
+            embedding_spaces={
+                name: space
+                for name, entry in _members(file, "embeddings").items()
+                if (space := _space(entry))
+            },
+        )
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _entry(file: h5py.File, name: str) -> Any:
+    entry = file[name]
+    if name in ("embeddings", "similarities") and isinstance(entry, h5py.Group):
+        return {key: _entry(file, f"{name}/{key}") for key in entry}
+    if name == "targets":
+        return _sparse_targets(entry) if isinstance(entry, h5py.Group) else entry
+    if not isinstance(entry, h5py.Dataset):
+        raise InputError(f"{name} must be an array, not a group")
+    if name == "features" and entry.nbytes > STREAM_ABOVE_BYTES:
+        return _streamed(entry)
+    return np.asarray(entry[()])
+
+
+def _view(entry: h5py.HLObject) -> View:
+    if not isinstance(entry, h5py.Dataset):
+        raise InputError(f"{entry.name.lstrip('/')} must be an array, not a group")
+    stated = attributes_of(entry)
+    axis = stated.get("axis", "time")
+    return View(_streamed(entry), _space(entry), axis, stated.get("grid"))
+
+
+def _streamed(entry: h5py.Dataset) -> "StreamedFeatures":
+    chunk_rows = (entry.chunks or (1,))[0]
+    path = Path(entry.file.filename)  # Another file, if the entry is a link to one.
+    return StreamedFeatures(path, entry.shape or (), entry.dtype, chunk_rows, entry.name)
+
+
+@dataclass(frozen=True)
+class StreamedFeatures:
+    """Features that stay in their file, from which each batch is read."""
+
+    path: Path
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    chunk_rows: int = 1
+    entry: str = "features"
+
+    @property
+    def fits_in_memory(self) -> bool:
+        return math.prod(self.shape) * self.dtype.itemsize <= STREAM_ABOVE_BYTES
+
+    def __getitem__(self, rows: Array) -> Array:
+        wanted, places = np.unique(rows, return_inverse=True)
+        x = np.empty((len(wanted), *self.shape[1:]), self.dtype)
+        # Runs of neighbours are read as slices, which h5py does far faster than lists of rows.
+        # All that is wanted of one chunk is one slice, so that no chunk is unpacked twice.
+        if self.chunk_rows > 1:
+            starts = np.flatnonzero(np.diff(wanted // self.chunk_rows, prepend=-1))
+        else:
+            starts = np.flatnonzero(np.diff(wanted, prepend=-2) > 1)
+        with h5py.File(self.path, "r") as file:
+            features = file[self.entry]
+            for start, stop in pairwise([*starts, len(wanted)]):
+                first, last = wanted[start], wanted[stop - 1]
+                if last - first < stop - start:
+                    features.read_direct(x, np.s_[first : last + 1], np.s_[start:stop])
+                else:
+                    x[start:stop] = features[first : last + 1][wanted[start:stop] - first]
+        return x if np.array_equal(wanted, rows) else x[places]
+
+
+def _sparse_targets(group: h5py.Group) -> SparseTargets:
+    parts = []
+    for name in SPARSE_PARTS:
+        part = group.get(name)
+        if not (isinstance(part, h5py.Dataset) and part.ndim == 1):
+            raise InputError(f"targets must be an array, or a group with the list targets/{name}")
+        parts.append(part[()])
+    starts, columns, values = parts
+    unlisted = attributes_of(group).get("unlisted", 0)
+    return SparseTargets(starts, columns, values, len(group.parent["labels"]), unlisted)
+
+
+def is_dataset_file(path: Path) -> bool:
+    with suppress(OSError), h5py.File(path, "r") as file:
+        return attributes_of(file).get("format") == FORMAT
+    return False
+
+
+def recipe_of(stored: Any) -> Recipe | None:
+    """None also for a user's own attribute of that name, which must not stop the file loading."""
+    try:
+        return Recipe.model_validate_json(str(stored))
+    except ValidationError:
+        return None
+
+
+def _members(file: h5py.File, name: str) -> dict[str, Any]:
+    """A group's entries. A user's own array of that name must not stop the file loading."""
+    group = file.get(name)
+    return {key: group[key] for key in group} if isinstance(group, h5py.Group) else {}
+
+
+def _space(node: h5py.HLObject) -> str | None:
+    return str(attributes_of(node).get("space", "")).strip() or None
+
+
+def attributes_of(node: h5py.HLObject) -> dict[str, Any]:
+    """Attributes as Python values. MATLAB and R write scalars as arrays, and text as bytes."""
+    plain = {}
+    for name, stored in node.attrs.items():
+        value = np.asarray(stored).item() if np.size(stored) == 1 else np.asarray(stored).tolist()
+        plain[name] = value.decode(errors="replace") if isinstance(value, bytes) else value
+    return plain
