@@ -36,6 +36,7 @@ from .importers.scores import split_of_task as split_of_task
 from .models.fitting import fit as fit
 from .models.model import Model as Model
 from .models.model import load_model as load_model
+from .models.refitting import refit as refit
 from .registry.inner_methods import InnerMethod as InnerMethod
 from .reports.results import Results as Results
 

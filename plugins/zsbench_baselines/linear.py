@@ -15,6 +15,7 @@ from zsbench_baselines.machines import fit_svm, fit_svr
 from zsbench_baselines.probabilities import fit_multinomial, fit_platt
 
 _BLOCK_ROWS = 8192
+_MOST_CELLS = 500_000_000  # The machines hold about 60 bytes for each.
 
 PAPER_C: Space = {"c": [0.01, 1.0, 100.0]}
 C_RANGE = Range(0.01, 100.0, log=True)
@@ -118,6 +119,7 @@ class ConSE(zsbench.Method):
         return PAPER_C
 
     def fit(self, task: zsbench.Task) -> None:
+        zsbench.require_size(task, cells=_MOST_CELLS)
         self.features = zsbench.LinearFeatures.fit(task.train)
         self.words = seen_words(task)
         training = (self.features(task.train), task.train_targets, task.train_ignored)
@@ -162,6 +164,7 @@ class COSTA(zsbench.Method):
         return PAPER_C
 
     def fit(self, task: zsbench.Task) -> None:
+        zsbench.require_size(task, cells=_MOST_CELLS)
         self.features = zsbench.LinearFeatures.fit(task.train)
         self.words = seen_words(task)
         self.names = task.labels.take(task.labels.seen).names

@@ -13,6 +13,8 @@ from zsbench_taep.objective import Objective
 from zsbench_taep.regularisers import normalised_laplacian, transfer_matrix
 from zsbench_taep.solver import orthonormal, solve
 
+# Each iteration sorts several dense matrices of instances by labels.
+_MOST_LABELS, _MOST_CELLS = 5_000, 500_000_000
 _NUDGE = 0.3
 _WEIGHTS = [0.0, 0.001, 0.01, 0.03, 0.1, 0.3, 1.0]
 
@@ -52,6 +54,7 @@ class TAEP(zsbench.Method):
 
     def problem(self, task: zsbench.Task) -> tuple[Objective, Array, Tensor]:
         """The objective in a small basis of label space, that basis, and the first U."""
+        zsbench.require_size(task, labels=_MOST_LABELS, cells=_MOST_CELLS)
         regulariser = len(task.train) * self.regulariser(task.labels)
         words = unit_length(task.labels.embeddings)
         # At full rank U would be a rotation, on which H(U) has no effect.

@@ -10,6 +10,7 @@ from zsbench import Array, Space, unit_length
 from zsbench_vlm.directions import directions
 
 _PROMPTS_AT_ONCE = 32
+_MOST_CELLS = 500_000_000  # It holds several float64 matrices of all the scores.
 
 
 def moments(values: Array, axis: int) -> tuple[Array, Array]:
@@ -76,6 +77,8 @@ class SPARC(zsbench.Method):
             raise zsbench.Unsupported(
                 "it standardises over instances and over labels: give several"
             )
+        if len(instances) * len(labels) > _MOST_CELLS:
+            raise zsbench.Unsupported(f"its limit is {_MOST_CELLS:,} scores")
         x = directions(instances).astype(np.float64)
         singles = x @ unit_length(labels.embeddings).T
         instance_moments = moments(singles, axis=1)

@@ -75,9 +75,16 @@ def test_a_method_past_its_limit_is_skipped_with_the_limit_as_the_reason():
         zsbench.require_size(task, cells=77 * 9 - 1)
 
 
+def test_taep_is_skipped_at_open_images_number_of_labels():
+    (outcome,) = run(
+        dataset=samples.dataset(count=20, width=7586), method="taep", trials=1
+    ).outcomes
+    assert outcome.reason == "its limit is 5,000 labels, and there are 7,586"
+
+
 def test_runs_on_a_split_share_its_targets():
     results = run()
-    assert [len(list(Path("results/runs", f).iterdir())) for f in ("store", "truth")] == [4, 2]
+    assert [len(list(Path("results/runs", f).iterdir())) for f in ("store", "targets")] == [4, 2]
     data, stored = zsbench.load_dataset(samples.SMALL), results.stored_run(results.outcomes[0])
     assert np.array_equal(stored.truth.targets, data.targets[np.isin(data.ids, stored.ids)])
 
@@ -86,7 +93,7 @@ def test_runs_on_a_split_share_its_targets():
 def test_lost_or_damaged_targets_are_made_again(harm):
     expected = samples.values(run(metric="i-map", out="other"))
     run()
-    for path in Path("results/runs/truth").iterdir():
+    for path in Path("results/runs/targets").iterdir():
         harm(path)
     assert samples.values(run(metric="i-map")) == expected
     assert zsbench.load_results(metric="f1").rows[0].mean > 0
@@ -96,7 +103,7 @@ def test_pruning_keeps_the_targets_of_the_runs_that_stay(cli):
     run()
     run(trials=1)
     cli("store", "--prune")
-    assert len(list(Path("results/runs/truth").iterdir())) == 1
+    assert len(list(Path("results/runs/targets").iterdir())) == 1
     assert zsbench.load_results(metric="f1").rows[0].mean > 0
 
 
@@ -104,7 +111,7 @@ def test_pruning_keeps_the_targets_of_the_runs_that_stay(cli):
 def test_without_scores_the_metrics_are_kept_and_reused(jobs):
     expected = samples.values(run(out="whole"))
     assert samples.values(run(keep_scores=False, jobs=jobs)) == expected
-    assert not Path("results/runs/truth").exists()
+    assert not Path("results/runs/targets").exists()
     assert all(np.load(path).files == ["header"] for path in Path("results/runs/store").iterdir())
     assert samples.trained(run(keep_scores=False)) == 0
 

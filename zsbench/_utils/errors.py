@@ -1,10 +1,13 @@
 """The three ways in which something does not run, and help with wording them."""
 
 import sys
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from difflib import get_close_matches
 from importlib.util import find_spec
+from itertools import dropwhile
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -43,6 +46,19 @@ def plugin_code(doing: str, blame: type[Exception] = PluginError) -> Iterator[No
         raise
     except PLUGIN_FAULTS as error:
         raise blame(f"{doing}: {describe_error(error)}") from error
+
+
+def plugin_traceback(error: BaseException | None) -> str:
+    """From the first line outside zsbench that led to an error. It is empty if there is none."""
+    frames = traceback.extract_tb(error.__traceback__) if error else []
+    harness = Path(__file__).parents[1]
+
+    def is_ours(frame: traceback.FrameSummary) -> bool:
+        return Path(frame.filename).is_relative_to(harness) or "contextlib" in frame.filename
+
+    theirs = list(dropwhile(is_ours, frames))
+    lines = ["Traceback (most recent call last):\n", *traceback.format_list(theirs)]
+    return "".join(lines).rstrip() if theirs else ""
 
 
 def require_extra(extra: str, purpose: str, *modules: str) -> None:

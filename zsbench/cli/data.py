@@ -9,6 +9,7 @@ from zsbench._utils.errors import InputError
 from zsbench._utils.escaping import printable
 from zsbench.cli import import_options as shared
 from zsbench.cli import options
+from zsbench.cli.commands import group
 from zsbench.cli.imports import get, import_dataset
 from zsbench.cli.options import FOLDER, NEW_FILE
 
@@ -21,7 +22,7 @@ dataset_option = click.option(
 )
 
 
-@click.group(commands=[get, import_dataset])
+@group(commands=[get, import_dataset])
 def data() -> None:
     """Get, import and look at datasets, and write their splits to files."""
 

@@ -1,5 +1,7 @@
 """The options that imports and `predict` share."""
 
+from functools import partial
+
 import click
 
 from zsbench.cli import options
@@ -22,10 +24,15 @@ output = together(
 skip_broken = click.option(
     "--skip-broken", is_flag=True, help="Leave out unreadable pictures and videos."
 )
+feature_key = partial(click.option, "--feature-key", metavar="NAME")
+id_column = click.option("--id-column", metavar="NAME", help="Of a table.  [default: id]")
 reading_features = together(
     click.option("--ids", type=FILE, help="The id of each row of features that have none."),
+    click.option("--join", is_flag=True, help="Put several sources' features side by side."),
     click.option(
-        "--feature-key", metavar="NAME", help="The array to read, where there are several."
+        "--axes",
+        metavar="NAME,...",
+        help="Each of an instance's axes: time, crops, patches or features.",
     ),
     click.option(
         "--steps-axis",
@@ -73,10 +80,12 @@ fps = click.option(
 features = together(
     click.option(
         "--features",
-        type=EXISTING,
-        help="A .npy, .npz, .mat, HDF5 or CSV file, or a folder with a file for each id: "
-        "features, a picture or a video.",
+        multiple=True,
+        metavar="[NAME=]PATH",
+        help="A table, a file of arrays, or a folder with a file for each id: features, a picture "
+        "or a video. Repeats, and each after the first gives a view.",
     ),
+    feature_key(multiple=True, help="The array to read, where there are several. Repeats."),
     options.count(
         "--segments",
         metavar="T",
@@ -120,5 +129,37 @@ similarities = together(
 )
 description = click.option("--description", metavar="TEXT", help="Shown by `data info`.")
 
-without_features = together(label_vectors, similarities, output, description)
+label_table = together(
+    id_column,
+    click.option(
+        "--label-column",
+        multiple=True,
+        metavar="NAME",
+        help="One that lists labels, or a label's own. Repeats.  [default: labels, or all others]",
+    ),
+    click.option("--value-column", metavar="NAME", help="Says whether a row's label is present."),
+    click.option("--ignore-column", multiple=True, metavar="NAME", help="Repeats."),
+    click.option("--separator", metavar="TEXT", help="Between labels.  [default: ; or | or ,]"),
+    click.option(
+        "--unlisted",
+        type=click.Choice(["absent", "ignored"]),
+        help="What an empty cell means, and a pair that has no row.",
+    ),
+    click.option("--vocabulary", type=FILE, help="The names of labels that go by codes."),
+    click.option("--sheet", metavar="NAME", help="The one with the labels, in a workbook."),
+    click.option("--partition-column", metavar="NAME", help="[default: partition]"),
+    click.option(
+        "--partition-alias", multiple=True, metavar="WORD=PART", help="As in eval=test. Repeats."
+    ),
+    click.option("--group-column", metavar="NAME", help="[default: group]"),
+)
+
+without_features = together(
+    options.count("--min-count", help="Leave out labels that fewer instances have."),
+    label_vectors,
+    similarities,
+    output,
+    description,
+    click.option("--dry-run", is_flag=True, help="Print what was understood, and write nothing."),
+)
 every_kind = together(features, without_features)

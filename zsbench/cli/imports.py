@@ -7,6 +7,7 @@ import click
 from zsbench._utils.escaping import printable
 from zsbench.cli import import_options as shared
 from zsbench.cli import options
+from zsbench.cli.commands import command, group
 from zsbench.cli.options import EXISTING, FILE, together
 
 release = click.argument(
@@ -18,7 +19,7 @@ annotation_files = together(
 )
 
 
-@click.group("import")
+@group("import")
 def import_dataset() -> None:
     """Turn your own files, or a known dataset's, into a dataset file."""
 
@@ -26,12 +27,12 @@ def import_dataset() -> None:
 @import_dataset.command()
 @click.option(
     "--labels",
-    type=FILE,
-    help="A table of `id` with a 0/1 column for each label, a `labels` list, or one `label` a row."
-    "  [default: labels.csv in the folder of --features, or the table of texts]",
+    type=EXISTING,
+    help="A table of `id` with a 0/1 column for each label, a `labels` list, or one `label` a row; "
+    "or a matrix.  [default: the table of --features, or labels.csv in its folder]",
 )
 @shared.text_column
-@click.option("--separator", metavar="TEXT", help="Between listed labels.  [default: ; or | or ,]")
+@shared.label_table
 @click.option(
     "--minus-one",
     type=click.Choice(["absent", "ignored"]),
@@ -108,7 +109,7 @@ def arff(**given: Any) -> None:
     _import("import_arff", given)
 
 
-@click.command()
+@command()
 @click.argument("dataset", type=click.Choice(["voc2007", "voc2012"]))
 @click.option("--mirror", metavar="URL", help="Another address with the same archives.")
 @click.option(
@@ -129,4 +130,4 @@ def get(**given: Any) -> None:
 def _import(function: str, given: dict[str, Any]) -> None:
     from zsbench.importers import commands
 
-    click.echo(printable(getattr(commands, function)(given)))
+    click.echo("\n".join(map(printable, getattr(commands, function)(given).split("\n"))))

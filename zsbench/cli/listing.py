@@ -9,13 +9,14 @@ import click
 
 from zsbench._utils.errors import InputError, PluginError
 from zsbench._utils.escaping import printable
+from zsbench.cli.commands import command
 
 KINDS = ["methods", "datasets", "protocols", "scenarios", "metrics", "studies"]
 
 Listed = tuple[str, str, str]  # A name, its summary and its details.
 
 
-@click.command("list")
+@command("list")
 @click.argument("kinds", nargs=-1, type=click.Choice(KINDS), metavar="[KIND]...")
 def list_plugins(kinds: tuple[str, ...]) -> None:
     """Show the methods, datasets, protocols, scenarios, metrics and studies."""

@@ -4,19 +4,29 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
-import zsbench
+from zsbench._utils.errors import InputError
 from zsbench._utils.escaping import printable
-from zsbench._utils.files import check_output
 from zsbench.cli import import_options as shared
 from zsbench.cli import options
-from zsbench.cli.options import EXISTING, FILE, NEW_FILE, together
+from zsbench.cli.commands import command, shows_tracebacks
+from zsbench.cli.options import EXISTING, FILE, FOLDER, NEW_FILE, together
 from zsbench.encoders.kinds import DEFAULT_ENCODER, DEFAULT_JOINT_MODEL
 
+new_labels = together(
+    click.option("--label", multiple=True, metavar="NAME", help="A label to choose from. Repeats."),
+    click.option("--labels", type=FILE, help="Labels to choose from, one on a line."),
+    shared.aliases,
+)
+new_vectors = click.option(
+    "--embeddings", metavar="SOURCE", help="For new labels.  [default: as in training]"
+)
 
-@click.command()
-@click.option("-d", "--dataset", default="kitchen", show_default=True, metavar="SPEC_OR_FILE")
-@click.option("-m", "--method", required=True, metavar="SPEC")
+
+@command()
+@click.option("-d", "--dataset", metavar="SPEC_OR_FILE", help="[default: kitchen]")
+@click.option("-m", "--method", metavar="SPEC")
 @click.option("-o", "--out", required=True, type=NEW_FILE, help="The model file.")
 @click.option(
     "-p", "--protocol", metavar="SPEC", help="Train on its split.  [default: see every label]"
@@ -25,17 +35,24 @@ from zsbench.encoders.kinds import DEFAULT_ENCODER, DEFAULT_JOINT_MODEL
 @click.option("--all-rows", is_flag=True, help="Train on the test partition too.")
 @click.option("--embedding", metavar="NAME", help="Label vectors.  [default: the dataset's own]")
 @click.option("--view", metavar="NAME", help="A view to use as the features.")
+@new_labels
+@new_vectors
+@options.tuning
+@click.option("--from", "study", type=FOLDER, help="Refit a row of the latest study in this store.")
+@click.option("--manifest", metavar="NAME", help="With --from: another study of that store.")
+@click.option("--all-labels", is_flag=True, help="With --from: see every label.")
+@click.option("--no-calibrate", is_flag=True, help="Save time, and give no probabilities.")
 @options.seed
+@options.dev
 @options.threads
-def fit(dataset: str, method: str, out: Path, **choices: Any) -> None:
+@options.precision
+@click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), help="[default: cpu]")
+@shows_tracebacks
+def fit(out: Path, **given: Any) -> None:
     """Train one method, and save it for `zsbench predict`."""
-    from zsbench.study.progress import print_logged
+    from zsbench.models.commands import fit_file
 
-    check_output(out, Path(dataset))
-    model = zsbench.fit(method, dataset, on_log=print_logged, **options.given(choices))
-    model.save(out)
-    seen = model.labels.seen.sum()
-    click.echo(printable(f"Wrote {out}: {method}, trained on {seen:,} labels of {dataset}."))
+    click.echo(printable(fit_file(out, given)))
 
 
 new_instances = together(
@@ -44,11 +61,6 @@ new_instances = together(
     shared.text_column,
     shared.precision,
 )
-new_labels = together(
-    click.option("--label", multiple=True, metavar="NAME", help="A label to choose from. Repeats."),
-    click.option("--labels", type=FILE, help="Labels to choose from, one on a line."),
-    shared.aliases,
-)
 top_labels = together(
     options.count("-k", "--top", "--top-k", default=5, show_default=True),
     click.option("--scores", type=NEW_FILE, help="Also write all scores, as CSV for `evaluate`."),
@@ -56,33 +68,49 @@ top_labels = together(
 )
 
 
-@click.command()
+@command()
 @click.argument("model_file", metavar="MODEL", type=FILE)
 @new_instances
 @click.option("--features", multiple=True, type=EXISTING, help="The same as INPUT.")
 @new_labels
 @click.option("--with-known", is_flag=True, help="Choose from the model's own labels too.")
-@click.option("--embeddings", metavar="SOURCE", help="For new labels.  [default: as in training]")
+@new_vectors
+@click.option("-m", "--method", metavar="FILE.py:CLASS", help="If the model's is not installed.")
 @click.option("--one-each", is_flag=True, help="Each file of features is one instance.")
+@shared.id_column
+@shared.feature_key(help="The array to read, where there are several.")
 @shared.reading_features
 @click.option(
     "--backbone", metavar="MODEL", help="For pictures or texts.  [default: as in training]"
 )
 @click.option("--fps", type=shared.RATE, metavar="RATE", help="[default: as in training]")
+@click.option("--probabilities", is_flag=True, help="Give each label's probability too.")
+@click.option("--decide", is_flag=True, help="Give the labels above a threshold, not the top k.")
+@click.option(
+    "--min-precision",
+    type=click.FloatRange(0, 1, min_open=True),
+    metavar="SHARE",
+    help="Decide for this precision.  [default: for the best F1]",
+)
+@click.option("--steps", is_flag=True, help="Decide, and say when in a sequence each label is on.")
 @top_labels
+@shows_tracebacks
 def predict(model_file: Path, inputs: tuple[Path, ...], **given: Any) -> None:
     """Give the top labels for new features, pictures, videos or texts.
 
     An INPUT is anything that `data import` takes as --features, or a picture or a video. Labels
     may be names that the model has never met.
     """
-    from zsbench.models.prediction import predict_files
+    from zsbench.models.commands import predict_files
 
+    counted = click.get_current_context().get_parameter_source("top") != ParameterSource.DEFAULT
+    if counted and (given["decide"] or given["min_precision"] or given["steps"]):
+        raise InputError("a threshold decides how many labels an instance gets: leave out -k")
     found = predict_files(model_file, list(dict.fromkeys(inputs + given["features"])), given)
-    options.emit(given["output_format"], found.tables, found.records)
+    _emit(found, str(model_file), given["output_format"])
 
 
-@click.command()
+@command()
 @new_instances
 @new_labels
 @click.option(
@@ -101,6 +129,7 @@ def predict(model_file: Path, inputs: tuple[Path, ...], **given: Any) -> None:
 @shared.fps
 @shared.skip_broken
 @top_labels
+@shows_tracebacks
 def tag(inputs: tuple[Path, ...], **given: Any) -> None:
     """Label pictures, videos or texts from a list of names, with no annotations and no training.
 
@@ -108,5 +137,13 @@ def tag(inputs: tuple[Path, ...], **given: Any) -> None:
     """
     from zsbench.models.tagging import tag_files
 
-    found = tag_files(list(dict.fromkeys(inputs)), given)
-    options.emit(given["output_format"], found.tables, found.records)
+    title, found = tag_files(list(dict.fromkeys(inputs)), given)
+    _emit(found, title, given["output_format"])
+
+
+def _emit(found: Any, title: str, output_format: str) -> None:
+    records = found.records() if output_format == "csv" else None
+    if records == []:  # A table with no rows still has its header.
+        click.echo(",".join(found.fields))
+    else:
+        options.emit(output_format, lambda: found.tables(title), lambda: records or found.records())

@@ -47,6 +47,25 @@ calibrate = click.option(
     metavar="N",
     help="Set each row's tolerance from N reseeded runs on the same splits.",
 )
+tuning = together(
+    click.option(
+        "--tune/--no-tune", default=None, help="Search each method's space in each trial."
+    ),
+    count("--tune-budget", help="Candidates for each method.  [default: 20]"),
+    click.option(
+        "--tune-space",
+        type=click.Choice(["own", "paper"]),
+        help="Each method's own space, or its paper's grid.  [default: own]",
+    ),
+    click.option(
+        "--selection",
+        type=click.Choice(["validation", "held-out-labels"]),
+        help="How candidates are judged.  [default: validation]",
+    ),
+)
+precision = click.option(
+    "--precision", type=click.Choice(["float32", "bfloat16"]), help="[default: float32]"
+)
 quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 output_format = click.option(
     "--format",

@@ -7,11 +7,12 @@ from pathlib import Path
 import click
 
 from zsbench._utils.escaping import printable
+from zsbench.cli.commands import group
 
 _COLOURS = {"passed": "green", "failed": "red", "skipped": "yellow", "warned": "yellow"}
 
 
-@click.group()
+@group()
 def plugin() -> None:
     """Start a method of your own, and check that it keeps the rules."""
 
@@ -56,6 +57,8 @@ def test(methods: tuple[str, ...]) -> None:
             if finding.message:
                 lines = textwrap.fill(printable(finding.message), 88)
                 click.echo(textwrap.indent(lines, " " * 13))
+            for line in finding.traceback.splitlines():
+                click.echo(" " * 13 + printable(line))
             if finding.status == "failed":
                 failures.append(finding.check)
     if failures:

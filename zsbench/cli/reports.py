@@ -8,7 +8,8 @@ import click
 
 import zsbench
 from zsbench._utils.errors import InputError
-from zsbench.cli import options
+from zsbench.cli import import_options, options
+from zsbench.cli.commands import command
 from zsbench.cli.options import EXISTING, FILE, FOLDER, NEW_FILE, together
 
 reads_results = together(
@@ -20,7 +21,7 @@ reads_results = together(
 )
 
 
-@click.command()
+@command()
 @reads_results
 @click.option("--trade-off", is_flag=True, help="Print the seen-unseen trade-off instead.")
 @click.option("--per-label", is_flag=True, help="Print each label's average precision instead.")
@@ -73,7 +74,7 @@ def report(folder: str, output_format: str, trade_off: bool, k: int, **choices: 
     options.emit(output_format, shown.tables, shown.records, failed=bool(results.failures))
 
 
-@click.command()
+@command()
 @reads_results
 @click.option("--against", metavar="METHOD", help="Test only this method's comparisons.")
 @click.option("--alpha", type=float, default=0.05, show_default=True, help="Level of the tests.")
@@ -96,7 +97,7 @@ def compare(
     options.emit(output_format, tables, records)
 
 
-@click.command()
+@command()
 @click.option(
     "--scores",
     required=True,
@@ -110,7 +111,7 @@ def compare(
 @click.option("--unseen", type=FILE, help="The unseen labels, one on a line.")
 @click.option("--seen", type=FILE, help="With --unseen: labels in neither file take no part.")
 @click.option("--split", type=FILE, help="Take test ids and unseen labels from this split file.")
-@click.option("--separator", metavar="TEXT", help="Between labels, if the targets list them.")
+@import_options.label_table
 @options.scenario
 @options.metric
 @options.output_format
@@ -125,7 +126,7 @@ def evaluate(scores: tuple[Path, ...], targets: str, output_format: str, **choic
     options.emit(output_format, evaluation.tables, evaluation.records)
 
 
-@click.command()
+@command()
 @click.argument("folder", metavar="[DIR]", default="results/runs", type=click.Path(path_type=Path))
 @options.count(
     "--keep", default=1, show_default=True, help="How many of the latest commands count as needed."

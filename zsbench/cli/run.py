@@ -12,10 +12,11 @@ import click
 import zsbench
 from zsbench._utils.errors import PluginError
 from zsbench.cli import options
+from zsbench.cli.commands import command
 from zsbench.cli.options import NEW_FILE
 
 
-@click.command()
+@command()
 @click.argument("study", required=False)
 @options.specs(
     "-d",
@@ -43,19 +44,8 @@ from zsbench.cli.options import NEW_FILE
 @options.trials
 @options.seed
 @options.dev
-@click.option("--tune/--no-tune", default=None, help="Search each method's space in each trial.")
-@options.count("--tune-budget", help="Candidates for each method.  [default: 20]")
-@click.option(
-    "--tune-space",
-    type=click.Choice(["own", "paper"]),
-    help="Each method's own space, or its paper's grid.  [default: own]",
-)
-@click.option(
-    "--selection",
-    type=click.Choice(["validation", "held-out-labels"]),
-    help="How candidates are judged.  [default: validation]",
-)
-@click.option("--precision", type=click.Choice(["float32", "bfloat16"]), help="[default: float32]")
+@options.tuning
+@options.precision
 @options.count("--jobs", help="Processes that share the cores.")
 @click.option("--scheduler", metavar="ADDRESS", help="Make the runs on a Dask cluster.")
 @options.threads
@@ -116,7 +106,7 @@ def _list_runs(study: str | None, output_format: str, **choices: Any) -> None:
         raise PluginError("\n".join(found.plan.broken_plugins))
 
 
-@click.command()
+@command()
 @click.argument("baseline", type=click.Path(dir_okay=False, path_type=Path))
 @click.option(
     "--tolerance", type=float, metavar="POINTS", help="For every row, instead of the file's own."

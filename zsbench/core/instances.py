@@ -8,8 +8,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from zsbench._utils.errors import InputError
-from zsbench.core.arrays import Array, StoredArray, read_only
+from zsbench._utils.errors import InputError, some
+from zsbench.core.arrays import Array, StoredArray, read_only, real_array
 
 Axis = Literal["time", "regions"]
 
@@ -32,6 +32,13 @@ class Instances:
         grid: tuple[int, int] | None = None,
         views: "Mapping[str, Instances] | None" = None,
     ) -> None:
+        self.columns: tuple[str, ...] | None = None
+        """The features' names, if they came in a pandas frame."""
+        if hasattr(features, "iloc"):
+            features, own_ids, self.columns = _from_frame(features)
+            ids = own_ids if ids is None else ids
+        elif not hasattr(features, "shape"):
+            features = real_array(features, "features")  # type: ignore[arg-type]
         if len(features.shape) not in (2, 3):
             raise InputError(f"features must have shape (n, d) or (n, T, d), not {features.shape}")
         count = features.shape[0]
@@ -86,6 +93,13 @@ class Instances:
     def with_views(self, views: "Mapping[str, Instances]") -> Self:
         changed = copy.copy(self)
         changed.views = dict(views)
+        return changed
+
+    def with_columns(self, places: list[int]) -> Self:
+        """Some of the features, in a new order. They must be in memory."""
+        changed = self.take(slice(None))
+        changed._features = self._features[..., places]
+        changed.dim, changed.columns = len(places), None
         return changed
 
     def take(self, rows: ArrayLike | slice) -> Self:
@@ -167,6 +181,19 @@ class Instances:
         x = self._features[self._rows[rows]].reshape(len(rows), self.steps, self.dim)
         x[np.arange(self.steps) >= self.lengths[rows, None]] = 0
         return x
+
+
+def _from_frame(frame: Any) -> tuple[Array, Array, tuple[str, ...] | None]:
+    """Its numbers, its `id` column or else its index, and its columns' names if it has any."""
+    if frame.ndim != 2:
+        raise InputError("features must be a frame with a row for each instance, not a series")
+    keys = [column for column in frame.columns if str(column).casefold() == "id"]
+    ids, frame = frame[keys[0]] if keys else frame.index, frame.drop(columns=keys)
+    if texts := [column for column, kind in frame.dtypes.items() if kind.kind not in "biuf"]:
+        raise InputError(f"features must be numbers, but these columns are not: {some(texts)}")
+    numbered = list(frame.columns) == list(range(frame.shape[1]))
+    names = None if numbered else tuple(map(str, frame.columns))
+    return frame.to_numpy(np.float32, na_value=np.nan), np.asarray(ids), names
 
 
 class _RowsOnFirstUse:

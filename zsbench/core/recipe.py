@@ -32,6 +32,10 @@ class Recipe(BaseModel):
     fps: float | None = None
     feature_key: str | None = None
     steps_axis: StepsAxis | None = None
+    axes: list[str] | None = None
+    grid: tuple[int, int] | None = None
+    """Of the patches among `axes`."""
+    id_column: str | None = None
     columns: list[str] | None = None
     """The features' names in their source's order, where they have any. A dataset sorts them."""
 

@@ -192,7 +192,17 @@ def _starts_of(lengths: Array) -> Array:
 
 
 def checked_targets(given: Any) -> SparseTargets:
-    """Targets from a matrix that is dense, sparse, or an array in an open HDF5 file."""
+    targets = sparse_form(given)
+    if targets.count(IGNORED) and not targets.count(ABSENT):
+        raise InputError(
+            "targets hold -1 and no 0, which is the +1/-1 form. Here -1 means ignored, so every "
+            "method would score 100%: write absent labels as 0"
+        )
+    return targets
+
+
+def sparse_form(given: Any) -> SparseTargets:
+    """Of a matrix that is dense, sparse, or an array in an open HDF5 file."""
     if isinstance(given, SparseTargets):
         _check_structure(given)
         targets = given
@@ -208,11 +218,6 @@ def checked_targets(given: Any) -> SparseTargets:
         blocks = row_blocks(matrix.shape, chunk_rows[0])
         parts = in_threads(lambda rows: SparseTargets.of_dense(_valid(matrix[rows])), blocks)
         targets = SparseTargets.stacked(parts)
-    if targets.count(IGNORED) and not targets.count(ABSENT):
-        raise InputError(
-            "targets hold -1 and no 0, which is the +1/-1 form. Here -1 means ignored, so every "
-            "method would score 100%: write absent labels as 0"
-        )
     return targets
 
 

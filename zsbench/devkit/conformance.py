@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from zsbench._utils.errors import PLUGIN_FAULTS, Unsupported, describe_error
+from zsbench._utils.errors import PLUGIN_FAULTS, Unsupported, describe_error, plugin_traceback
 from zsbench._utils.hashing import digest
 from zsbench.core.arrays import Array
 from zsbench.core.instances import Instances
@@ -44,6 +44,7 @@ class Finding:
     check: str
     status: Literal["passed", "failed", "skipped", "warned"]
     message: str = ""
+    traceback: str = ""
 
 
 class ToyFit:
@@ -148,7 +149,7 @@ def _require_fit(attempt: ToyFit | BaseException, advice: str) -> None:
         raise BrokenRule(
             f"{describe_error(attempt)}. {advice}; `pooled` is always (n, d). Raise "
             "zsbench.Unsupported if the method cannot take such data"
-        )
+        ) from attempt
 
 
 @check("inputs unchanged")
@@ -292,7 +293,10 @@ def examine(method: Any) -> list[Finding]:
             findings.append(Finding(name, "skipped", str(reason)))
         except PLUGIN_FAULTS as error:
             message = str(error) if isinstance(error, BrokenRule) else describe_error(error)
-            findings.append(Finding(name, "failed", message))
+            cause = (
+                (error.__cause__ or error.__context__) if isinstance(error, BrokenRule) else error
+            )
+            findings.append(Finding(name, "failed", message, plugin_traceback(cause)))
         else:
             findings.append(Finding(name, "passed"))
     if all(finding.status == "skipped" for finding in findings):
@@ -303,6 +307,7 @@ def examine(method: Any) -> list[Finding]:
 
 def check_method(method: Any) -> None:
     """For pytest: raise AssertionError, with what to change, unless the method conforms."""
-    failed = [f"{f.check}: {f.message}" for f in examine(method) if f.status == "failed"]
+    findings = (finding for finding in examine(method) if finding.status == "failed")
+    failed = [f"{f.check}: {f.message}\n{f.traceback}".rstrip() for f in findings]
     if failed:
         raise AssertionError("\n".join(failed))

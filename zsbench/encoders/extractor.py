@@ -24,7 +24,7 @@ TOKENS_IN_A_BATCH = {"cpu": 2048, "cuda": 32768}
 
 _FRAMES_AT_ONCE = 8
 _MOST_THREADS = 8
-_VERSION = 2
+_VERSION = 3
 """Raise it when the same network would give other features, so that none are reused."""
 
 

@@ -46,11 +46,14 @@ class Aliases:
             for column, known in ((alias, aliases.phrases), (sense, aliases.senses)):
                 cells = zip(names, texts[column], strict=True) if column else ()
                 known.update((name, text) for name, text in cells if text)
+        typed: dict[str, str] = {}
         for pair in pairs:
             label, _, phrase = pair.rpartition("=")
             if not (label.strip() and phrase.strip()):
                 raise InputError(f"write --alias as LABEL=WORDS, not {pair!r}")
-            aliases.phrases[folded(label)] = phrase.strip()
+            if typed.setdefault(folded(label), phrase.strip()) != phrase.strip():
+                raise InputError(f"--alias gives {label!r} two different phrases")
+        aliases.phrases.update(typed)
         return aliases
 
     @classmethod

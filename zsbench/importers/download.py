@@ -10,13 +10,12 @@ import pooch
 
 from zsbench._utils.errors import InputError, require_extra
 from zsbench._utils.files import cache_folder
-from zsbench.core.dataset import Dataset
 from zsbench.importers.annotations import Annotations
 from zsbench.importers.assembly import ImportOptions, assemble
 from zsbench.importers.layouts.voc import CREDIT, is_class_list, read_voc, year_folder
 from zsbench.importers.readers.archives import as_folder
 from zsbench.importers.readers.wordnet import find_wordnet
-from zsbench.importers.sources import open_source
+from zsbench.importers.sources.opening import open_source
 
 log = logging.getLogger(__name__)
 
@@ -33,9 +32,7 @@ ARCHIVES = {
 }
 
 
-def get_dataset(
-    name: str, options: ImportOptions, mirror: str | None, with_counts: bool
-) -> Dataset:
+def get_dataset(name: str, options: ImportOptions, mirror: str | None, with_counts: bool) -> str:
     require_extra("extract", f"data get {name}", "transformers", "PIL", "av")
     address = (mirror or ADDRESS).rstrip("/")
     archives = [_fetch(address, *archive) for archive in ARCHIVES[name].items()]

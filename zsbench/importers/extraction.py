@@ -22,8 +22,9 @@ from zsbench.encoders.kinds import (
     is_media,
     lasting_name,
 )
+from zsbench.importers.axes import parse_axes
 from zsbench.importers.progress import track
-from zsbench.importers.sources import FeatureSource
+from zsbench.importers.sources.source import FeatureSource
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ class FeatureOptions:
     feature_key: str | None = None
     segments: int | None = None
     steps_axis: StepsAxis | None = None
+    axes: Sequence[str] | None = None
     backbone: str | None = None
     own_processor: bool = True
     regions: int | None = None
@@ -44,7 +46,10 @@ class FeatureOptions:
     @classmethod
     def among(cls, given: Mapping[str, Any]) -> Self:
         """Those of a command's options that are fields of this class."""
-        return cls(**{f.name: given[f.name] for f in dataclasses.fields(cls) if f.name in given})
+        own = {f.name: given[f.name] for f in dataclasses.fields(cls) if f.name in given}
+        if given.get("axes"):
+            own["axes"] = parse_axes(given["axes"])
+        return cls(**own)
 
 
 class Extracted(NamedTuple):
@@ -63,6 +68,10 @@ def holds_media(source: FeatureSource, rows: Sequence[int]) -> bool:
 
 
 def check_extraction(source: FeatureSource, rows: Sequence[int], options: FeatureOptions) -> None:
+    if options.axes and options.steps_axis:
+        raise InputError("give --axes or --steps-axis, not both")
+    if options.axes and (source.texts or holds_media(source, rows)):
+        raise InputError(f"--axes is for arrays of features, and {source.path} holds none")
     if holds_media(source, rows):
         return
     if options.regions:

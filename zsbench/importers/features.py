@@ -1,14 +1,18 @@
 """Joins features to ids, and brings them into the form that a dataset holds."""
 
 import logging
+import math
+import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import numpy as np
 
 from zsbench._utils.errors import InputError
+from zsbench.core.arrays import StoredArray
 from zsbench.core.recipe import Recipe, StepsAxis
-from zsbench.importers.extraction import FeatureOptions, extract
+from zsbench.importers.axes import arranged, check_is_time, grid_of
+from zsbench.importers.extraction import FeatureOptions, extract, holds_media
 from zsbench.importers.progress import track
 from zsbench.importers.readers.files import check_room, reading
 from zsbench.importers.readers.names import (
@@ -19,7 +23,7 @@ from zsbench.importers.readers.names import (
     quoted,
     unmatched,
 )
-from zsbench.importers.sources import FeatureSource
+from zsbench.importers.sources.source import FeatureSource
 from zsbench.importers.staging import Staging, long_axes, segment
 
 log = logging.getLogger(__name__)
@@ -75,25 +79,35 @@ def stage(
     `order` rearranges the features. By default, those that have names are sorted.
     """
     source, rows, recipe, regions = extract(source, rows, options)
-    axis = recipe.steps_axis or options.steps_axis or _steps_axis(source, rows)
+    axes = options.axes
+    axis = "first" if axes else recipe.steps_axis or options.steps_axis or _steps_axis(source, rows)
     kept_whole = source.steps if axis == "first" else None
     segments = options.segments or kept_whole or DEFAULT_SEGMENTS
     order = order or natural_order(source.columns or [])
     for row in track(rows, "Reading features"):
         with reading(source.path), source.open(row) as array, _blamed(source, row):
-            steps = segment(array, segments, axis)
+            sequence, patches = arranged(array, axes) if axes else (array, None)
+            recipe.grid = grid_of(array.shape, axes) if axes else None
+            steps = segment(sequence, segments, axis)
         with _blamed(source, row):
             if order and not source.columns and steps.shape[1] != len(order):
                 raise InputError(f"there are {steps.shape[1]} features, and not {len(order)}")
-            staging.features.append(steps[:, list(order)] if order else steps)
+            staging.features.append(
+                steps[:, list(order)] if order else steps,
+                math.prod(sequence.shape) // steps.shape[1],
+            )
             if regions:
                 staging.regions.append(np.load(regions[row]))
+            elif patches is not None:
+                if staging.regions.lengths[:1] not in ([], [len(patches)]):
+                    raise InputError(f"there are {len(patches)} patches, unlike in those before")
+                staging.regions.append(patches)
         if row == rows[0]:
             values = steps.size + staging.regions.steps * staging.regions.dim
             size = 2 * len(rows) * values * staging.features.dtype.itemsize
             check_room("the features", size, staging.folder)
     layout = {"steps_axis": axis, "feature_key": options.feature_key, "columns": source.columns}
-    return rows, recipe.model_copy(update=layout)
+    return rows, recipe.model_copy(update=layout | {"axes": axes and list(axes)})
 
 
 def _steps_axis(source: FeatureSource, rows: Sequence[int]) -> StepsAxis:
@@ -107,6 +121,8 @@ def _steps_axis(source: FeatureSource, rows: Sequence[int]) -> StepsAxis:
     if first == last:
         if shapes and shapes[0].count(source.dim or 0) == 1:
             return "first" if shapes[0][1] == source.dim else "last"
+        if shapes and not first and source.steps_axis is None:
+            check_is_time(shapes[0][0], shapes[0][1], source.path)
         return source.steps_axis or "first"
     return "first" if first else "last"
 
@@ -122,3 +138,53 @@ def _blamed(source: FeatureSource, row: int) -> Iterator[None]:
             raise InputError(f"{first.parent if frames else first}: {error}") from None
         place = f"id {source.names[row]!r}" if source.names else f"row {row + 1}"
         raise InputError(f"{source.path}, {place}: {error}") from None
+
+
+def side_by_side(sources: Sequence[FeatureSource], options: FeatureOptions) -> FeatureSource:
+    """The instances that all sources have, each with their features in a row, step by step."""
+    first, *others = sources
+    if extracted := [
+        own.path for own in sources if own.texts or holds_media(own, range(own.count))
+    ]:
+        raise InputError(f"--join is for features, and {extracted[0]} holds none")
+    if options.axes:
+        raise InputError("give --axes or --join, not both")
+    partners = [_partners(first, other) for other in others]
+    rows = [row for row in range(first.count) if all(row in own for own in partners)]
+    places = [[row, *(own[row] for own in partners)] for row in rows]
+    axes = [options.steps_axis or _steps_axis(own, range(own.count)) for own in sources]
+
+    def open_joined(index: int) -> AbstractContextManager[StoredArray]:
+        parts = []
+        for source, axis, row in zip(sources, axes, places[index], strict=True):
+            with reading(source.path), source.open(row) as array, _blamed(source, row):
+                parts.append(segment(array, sys.maxsize, axis))
+        if len(lengths := {len(part) for part in parts}) > 1:
+            raise InputError(f"--join needs sequences of one length, and not of {sorted(lengths)}")
+        return nullcontext(np.hstack(parts))
+
+    named = [name for own in sources for name in own.columns or ()]
+    by_name = all(own.columns for own in sources)
+    if by_name:
+        check_unique(named, "columns", "the features under --join")
+    return FeatureSource(
+        first.path,
+        len(rows),
+        first.names and [first.names[row] for row in rows],
+        open_joined,
+        columns=named if by_name else None,
+        steps=first.steps,
+        steps_axis="first",
+    )
+
+
+def _partners(first: FeatureSource, other: FeatureSource) -> dict[int, int]:
+    """For each row of one source that another has too, its row there."""
+    if first.names and other.names:
+        check_unique(other.names, "ids", other.path)
+        return match_ids(first.names, other.names)
+    if first.names or other.names or first.count != other.count:
+        raise InputError(
+            f"the rows of {first.path} and {other.path} cannot be paired: name them with --ids"
+        )
+    return {row: row for row in range(first.count)}

@@ -14,7 +14,10 @@ from zsbench.core.arrays import ABSENT, IGNORED, Array, real_array
 from zsbench.core.split import Draw, method_seed
 from zsbench.core.targets import SparseTargets, checked_targets
 from zsbench.core.task import Task
-from zsbench.importers.annotations import PART_COLUMNS, Annotations, read_annotations
+from zsbench.importers.annotations import Annotations
+from zsbench.importers.label_tables.options import TableOptions
+from zsbench.importers.label_tables.partitions import PART_COLUMNS
+from zsbench.importers.label_tables.reading import read_annotations
 from zsbench.importers.readers.containers import open_arrays
 from zsbench.importers.readers.files import suffix
 from zsbench.importers.readers.names import (
@@ -25,7 +28,7 @@ from zsbench.importers.readers.names import (
     quoted,
     unmatched,
 )
-from zsbench.importers.readers.table import TableFile
+from zsbench.importers.readers.table import TableFile, id_column
 from zsbench.registry.choices import choose, load_source
 from zsbench.splits.file import SplitRecord, saved_splits
 
@@ -46,7 +49,7 @@ class Scores:
         if suffix(path) == ".npy":
             return cls(path, read_matrix(path))
         table = TableFile(path, "id")
-        key = table.require("id")
+        key = id_column(table, None) or ""
         labels = table.numeric_columns(key)
         rows = table.read(numbers=labels, filled=[key])
         check_unique(rows.texts[key], "ids", path)
@@ -126,7 +129,7 @@ def split_of_task(folder: str | os.PathLike[str], task: Task) -> tuple[Path, Spl
     return next(iter(seeded), None)
 
 
-def read_targets(targets: str, separator: str | None, scores: Scores) -> Annotations:
+def read_targets(targets: str, options: TableOptions, scores: Scores) -> Annotations:
     path = Path(targets).expanduser()
     if suffix(path) == ".h5" or not (path.suffix or path.is_file()):
         dataset = load_source(choose("dataset", targets))
@@ -137,8 +140,10 @@ def read_targets(targets: str, separator: str | None, scores: Scores) -> Annotat
     if suffix(path) == ".npy":
         truth = _named_like(scores, _checked(read_matrix(path), path), path)
     else:
-        truth = read_annotations(path, separator, minus_one="ignored")
+        truth = read_annotations(path, dataclasses.replace(options, minus_one="ignored"))
         _checked(truth.targets, path)
+        if not truth.ids:
+            raise InputError(f"{path} has no ids: save the targets as a table or as a .npy file")
     if truth.targets.count(IGNORED) > truth.targets.count(ABSENT):
         log.warning("%s has more -1 than 0. Here -1 means ignored, and 0 absent", path)
     return truth if truth.has_columns else _with_absent_labels(truth, scores)

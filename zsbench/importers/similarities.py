@@ -12,7 +12,8 @@ from zsbench._utils.errors import InputError
 from zsbench.core.arrays import PRESENT, Array
 from zsbench.core.label_words import folded
 from zsbench.importers.aliases import Aliases
-from zsbench.importers.annotations import Annotations, read_annotations
+from zsbench.importers.annotations import Annotations
+from zsbench.importers.label_tables.reading import read_annotations
 from zsbench.importers.layouts.coco import read_coco
 from zsbench.importers.layouts.voc import is_class_list, read_voc, year_folder
 from zsbench.importers.readers.archives import as_folder, is_archive

@@ -21,20 +21,30 @@ def long_axes(shape: Sequence[int]) -> list[int]:
     return [axis for axis, size in enumerate(shape) if size != 1]
 
 
+def segment_bounds(steps: int, count: int) -> Array:
+    """The step at which each of `count` segments starts, and at which the last ends."""
+    runs = np.arange(count + 1)
+    return runs * (steps // count) + np.minimum(runs, steps % count)
+
+
 def segment(array: StoredArray, segments: int, steps_axis: StepsAxis) -> Array:
     """The means of at most `segments` runs of steps, cut as `np.array_split` cuts."""
     axes = long_axes(array.shape)
     if array.dtype.kind not in "biuf":
         raise InputError(f"features must be real numbers, not {array.dtype}")
-    if len(axes) > 2 or 0 in array.shape:
+    if len(axes) > 2:
+        raise InputError(
+            f"features must have shape (d,) or (T, d), not {array.shape}. Name any other axes, as "
+            "in --axes time,crops,features or --axes features,patches,patches"
+        )
+    if 0 in array.shape:
         raise InputError(f"features must have shape (d,) or (T, d), not {array.shape}")
     if len(axes) < 2:
         return np.asarray(array[()], np.float64).reshape(1, -1)
     time, values = axes if steps_axis == "first" else axes[::-1]
     steps, dim = array.shape[time], array.shape[values]
     count = min(steps, segments)
-    runs = np.arange(count + 1)
-    bounds = runs * (steps // count) + np.minimum(runs, steps % count)
+    bounds = segment_bounds(steps, count)
     sums = np.zeros((count, dim))
     size = max(1, _BLOCK_VALUES // dim)
     for start in range(0, steps, size):
@@ -55,6 +65,8 @@ class StagedFeatures:
         self._file = file
         self._offsets = [0]
         self.lengths: list[int] = []
+        self.spans: list[int] = []
+        """How many steps each row had before they were averaged."""
         self.steps = 1
         self.dim = 0
 
@@ -62,7 +74,7 @@ class StagedFeatures:
     def shape(self) -> tuple[int, ...]:
         return len(self.lengths), self.steps, self.dim
 
-    def append(self, steps: Array) -> None:
+    def append(self, steps: Array, span: int = 1) -> None:
         if self.dim not in (0, steps.shape[1]):
             raise InputError(
                 f"a step has {steps.shape[1]} values here, and {self.dim} in those before. If "
@@ -74,6 +86,7 @@ class StagedFeatures:
         self._file.write(steps.astype(self.dtype).tobytes())
         self._offsets.append(self._offsets[-1] + math.prod(steps.shape) * self.dtype.itemsize)
         self.lengths.append(len(steps))
+        self.spans.append(span)
         self.steps, self.dim = max(self.steps, len(steps)), steps.shape[1]
 
     def __getitem__(self, rows: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from zsbench.importers.aliases import Aliases
 from zsbench.importers.progress import track
 from zsbench.importers.readers.containers import SUFFIXES, open_arrays
 from zsbench.importers.readers.files import suffix
+from zsbench.importers.readers.frames import FRAME_SUFFIXES, holds_frame
 from zsbench.importers.readers.names import check_unique, match_labels, natural, quoted
 from zsbench.importers.readers.table import TableFile
 from zsbench.importers.readers.words import holds_words, read_words
@@ -27,8 +29,8 @@ log = logging.getLogger(__name__)
 
 LABEL_COLUMNS = ("label", "name", "class")
 
-_FILE_SUFFIXES = (".txt", ".vec", ".bin", ".csv", ".tsv", ".zip", *SUFFIXES)
-_WORD = re.compile(r"[^\W_]+(?:['-][^\W_]+)*")
+_FILE_SUFFIXES = (".txt", ".vec", ".bin", ".csv", ".tsv", ".zip", *SUFFIXES, *FRAME_SUFFIXES)
+_NUMBERBATCH = "/c/en/"
 
 
 class Embedding(NamedTuple):
@@ -76,7 +78,7 @@ def embed_labels(
         vectors, wording.prompts = _from_encoder(source, labels, described, prompts)
     elif suffix(path) in SUFFIXES:
         vectors = list(_bare_matrix(path, len(labels), in_order))
-    elif holds_words(path):
+    elif not holds_frame(path) and holds_words(path):
         vectors = _from_words(path, labels, described)
     else:
         vectors = _from_table(path, labels, aliases)
@@ -151,10 +153,10 @@ def find_labels(labels: Sequence[str], names: Sequence[str], aliases: Aliases) -
 
 def _from_words(path: Path, labels: Sequence[str], aliases: Aliases) -> list[Array | None]:
     wholes = [_whole_forms(aliases.name(label)) for label in labels]
-    words = [_WORD.findall(aliases.phrase(label)) for label in labels]
+    words = [_words_in(aliases.phrase(label)) for label in labels]
     parts = {part for own in words for word in own for part in (word, *re.split("['-]", word))}
     wanted = {form for forms in wholes for form in forms}
-    known = read_words(path, wanted.union(*map(_word_forms, parts)))
+    known = _read_spellings(path, wanted.union(*map(_word_forms, parts)))
     vectors: list[Array | None] = []
     partly = []
     for label, forms, own in zip(labels, wholes, words, strict=True):
@@ -171,6 +173,28 @@ def _from_words(path: Path, labels: Sequence[str], aliases: Aliases) -> list[Arr
             *(path, len(partly), quoted(partly)),
         )
     return vectors
+
+
+def _words_in(phrase: str) -> list[str]:
+    """A word's marks belong to it, as Hindi's vowel signs do, though `\\w` does not match them."""
+    marks = "".join({c for c in phrase if unicodedata.category(c)[0] == "M"}) + "\u200c\u200d"
+    letters = rf"(?:[^\W_]|[{marks}])+"
+    return re.findall(rf"{letters}(?:['-]{letters})*", phrase.replace("\u2019", "'"))
+
+
+def _read_spellings(path: Path, words: set[str]) -> dict[str, Array]:
+    """A file may compose accents in another way than the labels do, or have Numberbatch's keys."""
+    spellings = {
+        word: [
+            word,
+            *(unicodedata.normalize(form, word) for form in ("NFC", "NFD")),
+            _NUMBERBATCH + unicodedata.normalize("NFC", word).replace(" ", "_"),
+        ]
+        for word in words
+    }
+    known = read_words(path, {form for forms in spellings.values() for form in forms})
+    found = {word: _first(forms, known) for word, forms in spellings.items()}
+    return {word: vector for word, vector in found.items() if vector is not None}
 
 
 def _whole_forms(name: str) -> list[str]:

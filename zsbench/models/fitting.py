@@ -2,6 +2,7 @@
 
 import copy
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,18 @@ from zsbench.core.dataset import Dataset
 from zsbench.core.method import Method, fit_method
 from zsbench.core.recipe import Recipe
 from zsbench.core.split import Draw, Split, draw_split, method_seed, without_left_out
-from zsbench.core.task import OnLog, make_task
-from zsbench.models.model import Model, Training, ViewRecord
+from zsbench.core.task import OnLog, Precision, make_task
+from zsbench.importers.aliases import Aliases
+from zsbench.models import calibrating
+from zsbench.models.labels import with_new_labels
+from zsbench.models.model import Model
+from zsbench.models.records import Training, ViewRecord
 from zsbench.registry.choices import choose, load_source
 from zsbench.splits.protocols import Supervised
+from zsbench.study.definition import read_study
+from zsbench.study.tuning.search import Tuning, best_of, tune
+from zsbench.study.tuning.selection import draw_tuning_split
+from zsbench.study.tuning.spaces import space_of
 from zsbench.training.runtime import runtime
 
 
@@ -30,15 +39,28 @@ def fit(
     all_rows: bool = False,
     threads: int | None = None,
     on_log: OnLog | None = None,
+    labels: Sequence[str] = (),
+    embeddings: str | None = None,
+    aliases: Aliases | None = None,
+    calibrate: bool = True,
+    dev: bool = False,
+    device: str = "cpu",
+    precision: Precision = "float32",
+    **tuning: Any,
 ) -> Model:
     """Train a method with every label seen, or on one trial of a protocol, as `run` would.
 
-    Without a protocol, the test partition is left out unless `all_rows` is set.
+    Without a protocol, the test partition is left out unless `all_rows` is set. `labels` are
+    names that will be asked for, of which the new ones join the task as unseen labels. `tuning`
+    is `tune`, `tune_budget`, `tune_space` and `selection`.
     """
+    if strays := set(tuning) - {"tune", "tune_budget", "tune_space", "selection"}:
+        raise TypeError(f"fit() got an unexpected keyword argument {min(strays)!r}")
+    search = read_study(None, tuning)
     if protocol is not None and all_rows:
         raise InputError("a protocol chooses the rows itself: leave out --all-rows")
     chosen = choose("method", method)
-    data = load_source(choose("dataset", dataset))
+    data = load_source(choose("dataset", dataset), dev)
     embedding = data.embedding_name(embedding)
     view, reads = data.view_name(view), chosen.plugin.reads_views
     data.inputs_digest(view, reads, embedding)  # It finds any NaN in the views.
@@ -50,20 +72,53 @@ def fit(
         split = draw_split(drawing.plugin, drawing.spec, data, draw)
     fingerprint = data.fingerprint()
     data, split = without_left_out(data, split)
-    task = make_task(data, embedding, split, seed=method_seed(draw), on_log=on_log)
-    with runtime(threads, task.precision), plugin_code(f"method {chosen.spec} failed"):
+    training = _training(data, fingerprint, embedding, view, method_seed(draw))
+    logged: list[dict[str, float]] = []
+
+    def log(values: dict[str, float]) -> None:
+        logged.append(values)
+        if on_log:
+            on_log(values)
+
+    with (
+        runtime(threads, precision, device) as machine,
+        plugin_code(f"method {chosen.spec} failed"),
+    ):
+        options = {"seed": training.seed, "precision": precision, "device": machine["device"]}
+        task = make_task(data, embedding, split, on_log=log, **options)
+        names = [labels] if isinstance(labels, str) else labels
+        asked = with_new_labels(task.labels, training, names, embeddings, aliases or Aliases())
+        task, tuned = task.replace(labels=asked), {}
         try:
-            trained = fit_method(chosen.plugin, task)
+            if space := space_of(chosen, search.tune_space) if search.tune else {}:
+                judging = draw_tuning_split(search.selection, split, data, draw)
+                plan = Tuning(space, search.tune_budget, *judging)
+                tried = tune(chosen.plugin, plan, data, embedding, on_log or _ignore, **options)
+                tuned = best_of(tried).parameters
+            trained = fit_method(chosen.plugin, task, **tuned)
         except Unsupported as reason:
             hint = "" if protocol else ". Every label is seen here; -p ifs holds some out"
             raise InputError(f"{chosen.spec} cannot train on this: {reason}{hint}") from None
+        # A method that reports its progress is one whose fit takes long.
+        fits = 1 if logged else calibrating.FOLDS
+        calibration = calibrating.calibrate(trained, task, fits) if calibrate else None
+    return Model(trained, task.labels, training, calibration)
+
+
+def _ignore(values: dict[str, float]) -> None:
+    pass
+
+
+def _training(
+    data: Dataset, fingerprint: str, embedding: str, view: str | None, seed: int
+) -> Training:
     vectors = data.label_vectors(embedding)
-    training = Training(
+    return Training(
         dataset=data.name,
         fingerprint=fingerprint,
         embedding=vectors.name,
         label_space=data.embedding_spaces.get(vectors.name),
-        seed=task.seed,
+        seed=seed,
         steps=data.instances.steps,
         dim=data.instances.dim,
         recipe=data.recipe or Recipe(),
@@ -74,7 +129,6 @@ def fit(
         views={name: ViewRecord.of(other) for name, other in data.instances.views.items()},
         label_mean=None if vectors.mean is None else vectors.mean.tolist(),
     )
-    return Model(trained, task.labels, training)
 
 
 def _whole(dataset: Dataset, draw: Draw, all_rows: bool) -> Split:

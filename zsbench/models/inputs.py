@@ -3,25 +3,32 @@
 import dataclasses
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from zsbench._utils.errors import InputError
 from zsbench._utils.files import cache_folder, files_under
+from zsbench.core.arrays import StoredArray
 from zsbench.core.instances import Instances
 from zsbench.data.file import DatasetFile
 from zsbench.data.reading import is_dataset_file
-from zsbench.encoders.kinds import is_media
+from zsbench.encoders.kinds import DEFAULT_FPS, VIDEOS, is_media
 from zsbench.importers.extraction import FeatureOptions, holds_media
-from zsbench.importers.features import stage
+from zsbench.importers.features import side_by_side, stage
 from zsbench.importers.readers.files import open_text, reading, suffix
 from zsbench.importers.readers.names import match_labels, natural_order, quoted, unmatched
-from zsbench.importers.sources import TEXT_SUFFIXES, FeatureSource, open_source, text_source
+from zsbench.importers.sources.folders import files_source
+from zsbench.importers.sources.opening import open_source
+from zsbench.importers.sources.source import FeatureSource
+from zsbench.importers.sources.tables import TableColumns, is_table, text_source
 from zsbench.importers.staging import staging_in
-from zsbench.models.model import Training
+from zsbench.models.records import Training
 
 log = logging.getLogger(__name__)
+
+IN_MEMORY = Path("the instances")
 
 Opener = AbstractContextManager[FeatureSource]
 
@@ -36,34 +43,61 @@ class Inputs:
     one_each: bool = False
     """Whether each file of features is one instance."""
 
+    join: bool = False
+    id_column: str | None = None
+    held: Instances | FeatureSource | None = None
+    """What a caller holds in memory. `Instances` have their features in the dataset's order."""
+
     def __post_init__(self) -> None:
-        if not (self.paths or self.texts):
+        if not (self.paths or self.texts or self.held is not None):
             raise InputError("give features, pictures or videos to predict labels for, or --text")
+
+
+class Timing(NamedTuple):
+    """An instance's steps before they were averaged into segments, and their rate if known."""
+
+    steps: int
+    fps: float | None
 
 
 @contextmanager
 def read_instances(
     inputs: Inputs, training: Training, options: FeatureOptions
-) -> Iterator[Instances]:
-    first = inputs.paths[0] if len(inputs.paths) == 1 and not inputs.texts else None
-    if first and (training.view or training.views) and is_dataset_file(first):
-        instances = DatasetFile(first).load().instances
-        if training.view and training.view not in instances.views:
+) -> Iterator[tuple[Instances, list[Timing]]]:
+    held, first = inputs.held, inputs.paths[0] if len(inputs.paths) == 1 else None
+    columns = training.recipe.columns
+    if first and not inputs.texts and is_dataset_file(first):
+        dataset = DatasetFile(first).load()
+        held, columns = dataset.instances, (dataset.recipe and dataset.recipe.columns) or columns
+        if training.view and training.view not in held.views:
             raise InputError(f"the model reads the view {training.view}, which {first} lacks")
-        yield instances
-        return
+    if isinstance(held, Instances):
+        if (
+            training.view
+            or training.views
+            or (held.steps, columns) == (training.steps, training.recipe.columns)
+        ):
+            yield held, [Timing(length, None) for length in held.lengths.tolist()]
+            return
+        held = _as_source(held, columns)
+        options = dataclasses.replace(options, steps_axis="first")
+    given_fps, timings = options.fps, []
     options = _as_in_training(options, training)
-    openers = _openers(inputs, training, options)
+    openers = _openers(inputs, training, options) if held is None else [nullcontext(held)]
     with staging_in(cache_folder("unpacked")) as staging:
         names: list[str] = []
         for opener in openers:
             with opener as opened:
                 source = _prepared(opened, training, options)
-                order = _column_order(source, None if training.view else training.recipe.columns)
+                trained_columns = None if training.view else training.recipe.columns
+                order = column_order(source.columns, trained_columns, source.path)
                 everything = range(source.count)
                 regions = options.regions if holds_media(source, everything) else None
                 own = dataclasses.replace(options, regions=regions)
                 rows, _ = stage(source, everything, own, staging, order)
+                spans = staging.features.spans[len(names) :]
+                rates = (_frame_rate(source, row, given_fps, training) for row in rows)
+                timings += list(map(Timing, spans, rates))
                 prefix = f"{source.path}:" if len(openers) > 1 and not source.names else ""
                 names += (f"{prefix}{source.names[row] if source.names else row}" for row in rows)
         features, regions_found = staging.features, staging.regions
@@ -76,7 +110,31 @@ def read_instances(
             views[trained[0]] = Instances(regions_found, names, **dict(trained[1]))
         if training.axis == "time":
             features.steps = training.steps
-        yield Instances(features, names, features.lengths, views=views)
+        yield Instances(features, names, features.lengths, views=views), timings
+
+
+def _as_source(instances: Instances, trained: list[str] | None) -> FeatureSource:
+    """So that they are cut into segments as files are."""
+
+    def open_row(row: int) -> AbstractContextManager[StoredArray]:
+        _, x, (length,) = next(instances.take(row).batches(1))
+        return nullcontext(x[0, :length])
+
+    in_order = trained and [trained[place] for place in natural_order(trained)]
+    columns = list(instances.columns) if instances.columns else in_order
+    return FeatureSource(
+        IN_MEMORY, len(instances), instances.ids.tolist(), open_row, columns=columns
+    )
+
+
+def _frame_rate(
+    source: FeatureSource, row: int, given: float | None, training: Training
+) -> float | None:
+    """A folder of frames has no rate of its own, and nor have features that state none."""
+    file = source.files[row][0] if source.files else IN_MEMORY
+    if file.suffix.lower() in VIDEOS:
+        return given or training.recipe.fps or DEFAULT_FPS
+    return given or (None if is_media(file) else training.recipe.fps)
 
 
 def _as_in_training(options: FeatureOptions, training: Training) -> FeatureOptions:
@@ -91,6 +149,7 @@ def _as_in_training(options: FeatureOptions, training: Training) -> FeatureOptio
         regions=grid[0] if grid and grid[0] == grid[1] else None,
         text_column=options.text_column or recipe.text_column,
         fps=options.fps or recipe.fps,
+        axes=options.axes or (None if options.steps_axis else recipe.axes),
     )
 
 
@@ -100,28 +159,40 @@ def _openers(inputs: Inputs, training: Training, options: FeatureOptions) -> lis
         typed = {f"text {number}": text for number, text in enumerate(inputs.texts, 1)}
         openers.append(nullcontext(FeatureSource.of_texts(Path("--text"), typed)))
     paths = list(inputs.paths)
+    columns = TableColumns(inputs.id_column or training.recipe.id_column, numbered=True)
     if column := options.text_column:
-        of_texts = [path for path in paths if path.is_dir() or suffix(path) in TEXT_SUFFIXES]
-        openers += (nullcontext(_texts(path, column)) for path in of_texts)
+        of_texts = [path for path in paths if path.is_dir() or is_table(path)]
+        openers += (nullcontext(_texts(path, column, columns)) for path in of_texts)
         paths = [path for path in paths if path not in of_texts]
     singles = [path for path in paths if path.is_file() and (inputs.one_each or is_media(path))]
     others = [path for path in paths if path not in singles]
-    if inputs.ids is not None and (singles or len(others) != 1):
+    if inputs.ids is not None and (singles or (len(others) != 1 and not inputs.join)):
         raise InputError("--ids names the rows of one file")
     # The key that was used in training is for files that hold one instance each.
     key, own_key = options.feature_key, options.feature_key or training.recipe.feature_key
     if singles:
         instances = {str(path): [path] for path in singles}
-        openers.append(nullcontext(FeatureSource.of_files(singles[0], instances, own_key)))
-    return openers + [
-        open_source(p, own_key if p.is_dir() else key, ids=inputs.ids) for p in others
-    ]
+        openers.append(nullcontext(files_source(singles[0], instances, own_key)))
+    for path in others:
+        by_instance = path.is_dir() or (is_table(path) and not training.recipe.columns)
+        openers.append(open_source(path, own_key if by_instance else key, (), inputs.ids, columns))
+    return [_joined(openers, options)] if inputs.join else openers
 
 
-def _texts(path: Path, column: str) -> FeatureSource:
+@contextmanager
+def _joined(openers: list[Opener], options: FeatureOptions) -> Iterator[FeatureSource]:
+    with ExitStack() as opened:
+        sources = list(map(opened.enter_context, openers))
+        joined = side_by_side(sources, options)
+        if any(source.count != joined.count for source in sources):
+            raise InputError("under --join, each input must have the same ids")
+        yield joined
+
+
+def _texts(path: Path, column: str, columns: TableColumns) -> FeatureSource:
     """A table's column, or the whole of each .txt file."""
-    if not path.is_dir() and suffix(path) != ".txt":
-        return text_source(path, column)
+    if is_table(path) and suffix(path) != ".txt":
+        return text_source(path, column, columns)
     texts = {}
     for file in files_under(path) if path.is_dir() else [path]:
         if suffix(file) == ".txt":
@@ -138,24 +209,27 @@ def _prepared(source: FeatureSource, training: Training, options: FeatureOptions
             f"the model does not say which network made the features of {training.dataset}: to "
             "read pictures, videos or texts, name it with --backbone"
         )
-    if source.steps == 1 and source.names is None and training.steps > 1:
+    from_file = source.path != IN_MEMORY
+    if from_file and source.steps == 1 and source.names is None and training.steps > 1:
         # To a model of sequences, a matrix without ids is one sequence.
         key = options.feature_key or training.recipe.feature_key
-        source = FeatureSource.of_files(source.path, {str(source.path): [source.path]}, key)
+        source = files_source(source.path, {str(source.path): [source.path]}, key)
     return dataclasses.replace(source, steps_axis=training.recipe.steps_axis, dim=training.dim)
 
 
-def _column_order(source: FeatureSource, trained: list[str] | None) -> list[int]:
-    """Where the source has each of the model's features, which are sorted by name."""
+def column_order(
+    given: Sequence[str] | None, trained: list[str] | None, where: object
+) -> list[int]:
+    """Where some columns have each of the model's features, which are sorted by name."""
     if not trained:
-        return list(range(len(source.columns or [])))
-    if not source.columns:
+        return list(range(len(given or [])))
+    if not given:
         log.warning(
             "%s has no names for its columns: they are taken to be, as in the training file, %s",
-            *(source.path, quoted(trained)),
+            *(where, quoted(trained)),
         )
         return natural_order(trained)
-    places = match_labels(trained, source.columns)
-    if lacking := unmatched(trained, source.columns, places)[0]:
-        raise InputError(f"{source.path} lacks features that the model has: {quoted(lacking)}")
+    places = match_labels(trained, given)
+    if lacking := unmatched(trained, given, places)[0]:
+        raise InputError(f"{where} lacks features that the model has: {quoted(lacking)}")
     return [places[place] for place in natural_order(trained)]

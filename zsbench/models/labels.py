@@ -1,5 +1,6 @@
 """New label names, as vectors in the space that a model was trained in."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,7 @@ from zsbench.encoders.kinds import lasting_name
 from zsbench.importers.aliases import Aliases
 from zsbench.importers.readers.names import match_labels, quoted, unmatched
 from zsbench.importers.vectors import embed_labels, is_encoder
-from zsbench.models.model import Model
+from zsbench.models.records import Training
 
 _LABELS_COMPARED = 50
 _LABELS_ENCODED_TO_COMPARE = 5  # An encoder knows every name, and takes its time over each.
@@ -20,16 +21,15 @@ _SAME_SPACE_ABOVE = 0.9
 
 
 def candidate_labels(
-    model: Model, names: Sequence[str], source: str | None, aliases: Aliases
+    known: Labels, training: Training, names: Sequence[str], source: str | None, aliases: Aliases
 ) -> tuple[Labels, list[int]]:
     """The model's labels followed by those of `names` that are new, and where `names` are."""
-    known = model.labels
-    names = list(dict.fromkeys(names))
+    names = list(dict.fromkeys(name.strip() for name in names))
     places = match_labels(names, known.names)
     new = unmatched(names, known.names, places)[0]
     if not new:
         return known, list(places.values())
-    vectors = _new_vectors(model, new, source, aliases)
+    vectors = _new_vectors(known, training, new, source, aliases)
     labels = Labels(
         (*known.names, *new),
         np.concatenate([known.embeddings, vectors]),
@@ -40,8 +40,21 @@ def candidate_labels(
     return labels, [*places.values(), *range(len(known), len(labels))]
 
 
-def _new_vectors(model: Model, new: list[str], source: str | None, aliases: Aliases) -> Array:
-    training = model.training
+def with_new_labels(
+    known: Labels, training: Training, names: Sequence[str], source: str | None, aliases: Aliases
+) -> Labels:
+    """For a task. In each similarity, a new label is like itself alone."""
+    labels, _ = candidate_labels(known, training, names, source, aliases)
+    similarities = {}
+    for name, matrix in known.similarities.items():
+        similarities[name] = np.eye(len(labels), dtype=np.float32) * np.diag(matrix).mean()
+        similarities[name][: len(known), : len(known)] = matrix
+    return dataclasses.replace(labels, similarities=similarities)
+
+
+def _new_vectors(
+    known: Labels, training: Training, new: list[str], source: str | None, aliases: Aliases
+) -> Array:
     usual = training.recipe.embeddings.get(training.embedding, training.label_space)
     source = lasting_name(source) if source else usual
     if source is None:
@@ -52,7 +65,7 @@ def _new_vectors(model: Model, new: list[str], source: str | None, aliases: Alia
     wording = training.recipe.wording(training.embedding)
     aliases = Aliases(wording.aliases | aliases.phrases, descriptions=aliases.descriptions)
     count = _LABELS_ENCODED_TO_COMPARE if is_encoder(source) else _LABELS_COMPARED
-    compared = model.labels.names[:count]
+    compared = known.names[:count]
     vectors = embed_labels(source, [*compared, *new], aliases, wording.prompts).vectors
     if lacking := [name for name in new if name not in vectors]:
         raise InputError(
@@ -60,7 +73,7 @@ def _new_vectors(model: Model, new: list[str], source: str | None, aliases: Alia
             "another file with --embeddings"
         )
     mean = np.array(training.label_mean or 0, np.float32)
-    stored, fresh = model.labels.embeddings + mean, np.stack([vectors[name] for name in new])
+    stored, fresh = known.embeddings + mean, np.stack([vectors[name] for name in new])
     if fresh.shape[1] != stored.shape[1]:
         raise InputError(
             f"{source} has vectors of {fresh.shape[1]} values, and the model of {stored.shape[1]}"

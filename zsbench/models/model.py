@@ -1,65 +1,43 @@
 """A trained method with all that is needed to use it, and its file."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, PositiveInt
+import numpy as np
+from pydantic import BaseModel
 
 from zsbench import __version__
 from zsbench._utils.errors import InputError, PluginError, Unsupported, plugin_code
 from zsbench._utils.formats import open_archive, pack, unpack, write_archive
 from zsbench.core.arrays import Array
-from zsbench.core.instances import Axis, Instances
+from zsbench.core.instances import Instances
 from zsbench.core.method import Method, score_matrices
 from zsbench.core.parameters import defaults
-from zsbench.core.recipe import Recipe
 from zsbench.core.task import Labels
 from zsbench.core.views import through_view
+from zsbench.importers.aliases import Aliases
+from zsbench.importers.extraction import FeatureOptions
+from zsbench.models.calibration import Calibration
+from zsbench.models.inputs import Inputs, column_order, read_instances
+from zsbench.models.labels import candidate_labels
+from zsbench.models.objects import inputs_of
+from zsbench.models.prediction import Predictions, Question
+from zsbench.models.records import Training
+from zsbench.models.spans import Spans, spans_of
 from zsbench.registry import discovery
+from zsbench.registry.file_specs import load_class, parse_file_spec
 from zsbench.registry.parameters import build, read_parameter
 from zsbench.registry.specs import format_value, join_spec
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 FORMAT, VERSION = "zsbench-model", 1
-
-
-class ViewRecord(BaseModel):
-    space: str | None = None
-    axis: Axis = "time"
-    grid: tuple[int, int] | None = None
-
-    @classmethod
-    def of(cls, view: Instances) -> Self:
-        return cls(space=view.space, axis=view.axis, grid=view.grid)
-
-
-class Training(ViewRecord):
-    """What a method was trained on, which new inputs must match."""
-
-    dataset: str
-    fingerprint: str
-    embedding: str
-    seed: int
-    steps: PositiveInt
-    dim: PositiveInt
-    recipe: Recipe
-    view: str | None = None
-    """The view that stood in place of the features."""
-    views: dict[str, ViewRecord] = {}
-    """The further views that the method was given."""
-    label_space: str | None = None
-    label_mean: list[float] | None = None
-    """What centring took from each label vector."""
-
-    def regions(self) -> tuple[str, ViewRecord] | None:
-        """The view that was `Instances.regions`, under its name."""
-        own = [
-            (n, v) for n, v in self.views.items() if v.axis == "regions" and v.space == self.space
-        ]
-        return min(own, key=lambda pair: (pair[0] != "regions", pair[0]), default=None)
 
 
 class _Header(BaseModel):
@@ -71,6 +49,7 @@ class _Header(BaseModel):
     training: Training
     labels: Any
     state: Any
+    calibration: Calibration | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +57,72 @@ class Model:
     method: Method
     labels: Labels
     training: Training
+    calibration: Calibration | None = None
+
+    def predict(
+        self, instances: Any, labels: Sequence[str] | None = None, k: int = 5, **options: Any
+    ) -> "pd.DataFrame":
+        """The records of `zsbench predict`, whose other options are keywords here.
+
+        `instances` is a frame, an array, `Instances`, or a list of paths or of texts. `labels`
+        are names to choose from, which may be new to the model.
+        """
+        import pandas as pd  # It takes longer to import than most commands do to run.
+
+        question = Question.of({"label": labels or (), "top": k, **options})
+        found = self.answer(inputs_of(instances, self.training, question), question)
+        return pd.DataFrame(found.records(), columns=found.fields)
+
+    def answer(self, inputs: Inputs, question: Question) -> Predictions | Spans:
+        """All of the model's labels are scored, since some methods let them compete."""
+        names = question.names()
+        labels, columns = candidate_labels(
+            self.labels, self.training, names, question.embeddings, Aliases.among(dict(question))
+        )
+        if question.with_known or not names:
+            columns = list(range(len(labels)))
+        chosen = labels.take(np.array(columns))
+        calibration = self._calibration_for(chosen) if question.needs_calibration else None
+        options = FeatureOptions.among(dict(question))
+        with read_instances(inputs, self.training, options) as (instances, times):
+            scores = self.score(instances, labels)[:, columns]
+            predictions = Predictions(
+                instances.ids.tolist(),
+                chosen,
+                scores,
+                question,
+                calibration,
+                bool(self.labels.seen.any()),
+            )
+            if question.scores:
+                predictions.write_scores(question.scores)
+            if not question.steps:
+                return predictions
+            return spans_of(
+                predictions,
+                instances,
+                times,
+                lambda own: self._step_scores(own, labels)[..., columns],
+            )
+
+    def _calibration_for(self, labels: Labels) -> Calibration:
+        if self.calibration is None:
+            raise InputError(
+                "this model has scores, but no probabilities: make it again with `zsbench fit`, "
+                "on a dataset that leaves some instances for validation"
+            )
+        self.calibration.check_covers(labels)
+        return self.calibration
+
+    def _step_scores(self, instances: Instances, labels: Labels) -> Array:
+        """The method's own, or else the scores of each step as an instance in itself."""
+        if self.training.axis != "time" or self.training.steps == 1:
+            raise InputError("--steps needs a model that was trained on sequences")
+        with plugin_code("the method failed to score single steps"), suppress(Unsupported):
+            return np.asarray(self.method.score_steps(self._as_in_training(instances), labels))
+        _, x, _ = next(instances.batches(len(instances)))
+        alone = Instances(x.reshape(-1, instances.dim), space=instances.space)
+        return self.score(alone, labels).reshape(*x.shape[:2], -1)
 
     def score(self, instances: Instances, labels: Labels | None = None) -> Array:
         """(instances, labels) scores, by default for the labels of the training dataset."""
@@ -95,6 +140,10 @@ class Model:
         trained, reads = self.training, self.method.reads_views
         view = trained.view if trained.view in instances.views else None
         given = through_view(instances, view, "any")
+        if given.columns and trained.recipe.columns and not trained.view:
+            given = given.with_columns(
+                column_order(given.columns, trained.recipe.columns, "the frame")
+            )
         if given.dim != trained.dim:
             raise InputError(
                 f"the features have {given.dim:,} values, but the model was trained on "
@@ -134,12 +183,16 @@ class Model:
             training=self.training,
             labels=pack(vars(self.labels), arrays),
             state=state,
+            calibration=self.calibration,
         )
         write_archive(Path(path), header.model_dump(), arrays)
 
 
-def load_model(path: str | os.PathLike[str], method: type[Method] | None = None) -> Model:
-    """Read a model. Its method is an installed plugin, or the class `method`: never the file's."""
+def load_model(path: str | os.PathLike[str], method: type[Method] | str | None = None) -> Model:
+    """Read a model. Its method is an installed plugin, or `method`: never code from the file.
+
+    `method` is a class, or names one as `FILE.py:CLASS`.
+    """
     file = Path(path)
     with open_archive(file, FORMAT, VERSION) as (content, arrays):
         header = _Header.model_validate(content)
@@ -147,8 +200,14 @@ def load_model(path: str | os.PathLike[str], method: type[Method] | None = None)
             state, labels = unpack(header.state, arrays), Labels(**unpack(header.labels, arrays))
         except TypeError as error:
             raise ValueError(error) from None
+    cls = _class_named(method, header.method, file) if isinstance(method, str) else method
+    if cls is None and header.method not in {entry.name for entry in discovery.entries("method")}:
+        raise InputError(
+            f"{file} needs its method installed, and there is no {header.method}. If that is a "
+            f"class in a file, name it with --method FILE.py:{header.method}"
+        )
     try:
-        cls = method or discovery.find("method", header.method).load(Method)
+        cls = cls or discovery.find("method", header.method).load(Method)
         plugin: Method = build(cls, header.method, header.parameters)
     except InputError as error:
         raise InputError(f"{file} needs its method installed, as it was saved: {error}") from None
@@ -156,8 +215,17 @@ def load_model(path: str | os.PathLike[str], method: type[Method] | None = None)
         with plugin_code(f"{header.method} cannot take the state in {file}"):
             plugin.load_state(state)
     except PluginError as error:
-        raise InputError(str(error)) from None
-    return Model(plugin, labels, header.training)
+        raise InputError(str(error)) from error.__cause__
+    return Model(plugin, labels, header.training, header.calibration)
+
+
+def _class_named(spec: str, saved: str, model: Path) -> type[Method] | None:
+    """None for the installed method. The parameters are the model's, whatever the spec says."""
+    file, name, _ = parse_file_spec(spec) or (None, spec.partition(":")[0], None)
+    cls = load_class(file, name, Method) if file else None
+    if saved not in (name, cls and discovery.name_of("method", cls)):
+        raise InputError(f"{model} is a model of {saved}, and not of {name}")
+    return cls
 
 
 def _parameter_texts(method: Method, name: str) -> dict[str, str]:

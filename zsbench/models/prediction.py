@@ -1,101 +1,153 @@
-"""The top labels that a saved model gives to the instances in some files."""
+"""What is asked of a saved model, and the labels that it gives."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Self
 
 import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
 
-from zsbench._utils.files import check_output, write_text
+from zsbench._utils.errors import InputError, first_problem
+from zsbench._utils.files import write_text
 from zsbench.core.arrays import Array
-from zsbench.core.task import Labels
-from zsbench.importers.aliases import Aliases
-from zsbench.importers.extraction import FeatureOptions
-from zsbench.importers.readers.table import read_names
-from zsbench.models.inputs import Inputs, read_instances
-from zsbench.models.labels import candidate_labels
-from zsbench.models.model import Model, load_model
+from zsbench.core.recipe import StepsAxis
+from zsbench.core.task import Labels, Precision
+from zsbench.importers.readers.name_lists import read_names
+from zsbench.models.calibration import Calibration
 from zsbench.reports.formats import csv_text
 from zsbench.reports.tables import Table, cells
 
+UNSEEN_NOTE = "* Not seen in training."
 
-@dataclass(frozen=True, eq=False)
+
+class Question(BaseModel):
+    """The options of `zsbench predict`, apart from its inputs and its format."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    label: Sequence[str] = ()
+    labels: Path | None = None
+    with_known: bool = False
+    embeddings: str | None = None
+    alias: Sequence[str] = ()
+    aliases: Path | None = None
+    label_descriptions: Path | None = None
+
+    top: PositiveInt = 5
+    probabilities: bool = False
+    decide: bool = False
+    min_precision: Annotated[float, Field(gt=0, le=1)] | None = None
+    steps: bool = False
+    scores: Path | None = None
+
+    one_each: bool = False
+    join: bool = False
+    id_column: str | None = None
+    text_column: str | None = None
+    feature_key: str | None = None
+    steps_axis: StepsAxis | None = None
+    axes: str | None = None
+    backbone: str | None = None
+    precision: Precision | None = None
+    fps: PositiveFloat | None = None
+    skip_broken: bool = False
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        try:
+            return cls(**options)
+        except ValidationError as error:
+            raise InputError(first_problem(error)) from None
+
+    @property
+    def decides(self) -> bool:
+        return self.decide or self.steps or self.min_precision is not None
+
+    @property
+    def needs_calibration(self) -> bool:
+        return self.decides or self.probabilities
+
+    def names(self) -> list[str]:
+        return [*self.label, *(read_names(self.labels, "label") if self.labels else [])]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
 class Predictions:
-    title: str
     ids: list[str]
     labels: Labels
     scores: Array
-    k: int
+    question: Question
+    calibration: Calibration | None
+    """Where the question needs it."""
     trained: bool
+    """Whether the model has any seen label."""
+
+    @property
+    def fields(self) -> list[str]:
+        usual = ["id", "rank", "label", "score", "seen"]
+        return [*usual, "probability"] if self.calibration else usual
+
+    @cached_property
+    def probabilities(self) -> Array:
+        assert self.calibration
+        return self.calibration.probabilities(self.scores, self.labels)
+
+    @cached_property
+    def thresholds(self) -> Array:
+        assert self.calibration
+        return self.calibration.thresholds(self.labels, self.question.min_precision)
+
+    def chosen(self, row: int) -> Array:
+        """An instance's columns, best first. Ties go by name, and so not by a file's order."""
+        keys = [self._places_by_name, -self.scores[row]]
+        if not self.question.decides:
+            return np.lexsort(keys)[: self.question.top]
+        order = np.lexsort([*keys, -self.probabilities[row]])
+        return order[(self.probabilities[row] >= self.thresholds)[order]]
+
+    @cached_property
+    def _places_by_name(self) -> Array:
+        return np.argsort(np.argsort(self.labels.names))
 
     def records(self) -> list[dict[str, Any]]:
-        """Tied labels go by name, so that their order in a file changes nothing."""
-        by_name = np.argsort(self.labels.names)
-        best = by_name[np.argsort(-self.scores[:, by_name], axis=1, kind="stable")[:, : self.k]]
-        return [
-            {
-                "id": name,
+        return [record for row in range(len(self.ids)) for record in self._records_of(row)]
+
+    def _records_of(self, row: int) -> list[dict[str, Any]]:
+        records = []
+        for rank, column in enumerate(self.chosen(row), 1):
+            record = {
+                "id": self.ids[row],
                 "rank": rank,
                 "label": self.labels.names[column],
                 "score": float(self.scores[row, column]),
                 "seen": bool(self.labels.seen[column]),
             }
-            for row, name in enumerate(self.ids)
-            for rank, column in enumerate(best[row], 1)
-        ]
+            if self.calibration:
+                record["probability"] = float(self.probabilities[row, column])
+            records.append(record)
+        return records
 
-    def tables(self) -> list[Table]:
-        records, lines = self.records(), []
-        for record in records:
-            name = record["id"] if record["rank"] == 1 else ""
-            mark = " *" if self.trained and not record["seen"] else ""
-            lines.append(cells(name, record["label"] + mark, f"{record['score']:.4g}"))
-        notes = ["Scores rank labels, and are not probabilities."]
-        if self.trained and not all(record["seen"] for record in records):
-            notes.append("* Not seen in training.")
-        return [Table(self.title, ["Id", "Label", "Score"], [lines], 2, notes)]
+    def tables(self, title: str) -> list[Table]:
+        headings = ["Id", "Label", "Score", *(["Probability"] if self.calibration else [])]
+        lines, any_unseen = [], False
+        for row, name in enumerate(self.ids):
+            for record in (records := self._records_of(row)):
+                unseen = self.trained and not record["seen"]
+                any_unseen |= unseen
+                texts = [
+                    name if record["rank"] == 1 else "",
+                    record["label"] + (" *" if unseen else ""),
+                ]
+                texts.append(f"{record['score']:.4g}")
+                texts += [f"{record['probability']:.2f}"] if self.calibration else []
+                lines.append(cells(*texts))
+            if not records:
+                lines.append(cells(name, "(none)", "", ""))
+        notes = [] if self.calibration else ["Scores rank labels, and are not probabilities."]
+        return [Table(title, headings, [lines], 2, notes + ([UNSEEN_NOTE] if any_unseen else []))]
 
     def write_scores(self, path: Path) -> None:
         rows = ([name, *row] for name, row in zip(self.ids, self.scores.tolist(), strict=True))
         write_text(path, csv_text(["id", *self.labels.names], rows))
-
-
-def predict_files(model_file: Path, paths: Sequence[Path], given: Mapping[str, Any]) -> Predictions:
-    """`given` holds the options of `zsbench predict`."""
-    row_ids = read_names(given["ids"], "id") if given["ids"] else None
-    inputs = Inputs(paths, given["text"], row_ids, given["one_each"])
-    check_scores_file(given, model_file, *paths)
-    model, names = load_model(model_file), label_names(given)
-    labels, columns = candidate_labels(model, names, given["embeddings"], Aliases.among(given))
-    if given["with_known"] or not names:
-        columns = list(range(len(labels)))
-    return predict(str(model_file), model, inputs, labels, columns, given)
-
-
-def label_names(given: Mapping[str, Any]) -> list[str]:
-    return [*given["label"], *(read_names(given["labels"], "label") if given["labels"] else [])]
-
-
-def check_scores_file(given: Mapping[str, Any], *inputs: Path) -> None:
-    if given["scores"]:
-        tables = (given[name] for name in ("labels", "aliases", "label_descriptions"))
-        check_output(given["scores"], *inputs, *filter(None, tables))
-
-
-def predict(
-    title: str,
-    model: Model,
-    inputs: Inputs,
-    labels: Labels,
-    columns: list[int],
-    given: Mapping[str, Any],
-) -> Predictions:
-    """All of `labels` are scored, and those at `columns` are kept."""
-    with read_instances(inputs, model.training, FeatureOptions.among(given)) as instances:
-        scores = model.score(instances, labels)[:, columns]
-    chosen, trained = labels.take(np.array(columns)), bool(model.labels.seen.any())
-    predictions = Predictions(title, instances.ids.tolist(), chosen, scores, given["top"], trained)
-    if given["scores"]:
-        predictions.write_scores(given["scores"])
-    return predictions

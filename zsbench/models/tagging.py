@@ -28,18 +28,21 @@ from zsbench.importers.readers.archives import is_archive
 from zsbench.importers.readers.files import suffix
 from zsbench.importers.readers.names import quoted
 from zsbench.importers.vectors import embed_labels, warn_of_twins
+from zsbench.models.commands import question_among
 from zsbench.models.inputs import Inputs
-from zsbench.models.model import Model, Training, ViewRecord
-from zsbench.models.prediction import Predictions, check_scores_file, label_names, predict
+from zsbench.models.model import Model
+from zsbench.models.prediction import Predictions
+from zsbench.models.records import Training, ViewRecord
+from zsbench.models.spans import Spans
 from zsbench.registry.choices import choose
 
 _USUAL_GRID = 3
 
 
-def tag_files(paths: Sequence[Path], given: Mapping[str, Any]) -> Predictions:
-    """`given` holds the options of `zsbench tag`."""
+def tag_files(paths: Sequence[Path], given: Mapping[str, Any]) -> tuple[str, Predictions | Spans]:
+    """A title and the labels. `given` holds the options of `zsbench tag`."""
     inputs = Inputs(paths, given["text"])
-    check_scores_file(given, *paths)
+    question = question_among(given, *paths)
     files = [file for path in paths for file in (files_under(path) if path.is_dir() else [path])]
     of_texts = bool(given["text"] or given["text_column"])
     if not (of_texts or any(is_media(file) or is_archive(file) for file in files)):
@@ -63,7 +66,7 @@ def tag_files(paths: Sequence[Path], given: Mapping[str, Any]) -> Predictions:
     elif given["regions"]:
         raise InputError("--regions needs pictures, and a method that reads regions")
 
-    labels = _labels(backbone, given)
+    labels = _labels(backbone, question.names(), given)
     with plugin_code(f"method {method.spec} failed"):
         try:
             fitted = fit_method(method.plugin, _task_without_instances(labels))
@@ -81,12 +84,13 @@ def tag_files(paths: Sequence[Path], given: Mapping[str, Any]) -> Predictions:
         space=backbone,
         views=views,
     )
-    model, columns = Model(fitted, labels, training), list(range(len(labels)))
-    return predict(f"{method.spec} through {backbone}", model, inputs, labels, columns, given)
+    of_all = question.model_copy(update={"label": (), "labels": None})
+    found = Model(fitted, labels, training).answer(inputs, of_all)
+    return f"{method.spec} through {backbone}", found
 
 
-def _labels(backbone: str, given: Mapping[str, Any]) -> Labels:
-    names = list({folded(name): name for name in label_names(given)}.values())
+def _labels(backbone: str, asked: list[str], given: Mapping[str, Any]) -> Labels:
+    names = list({folded(name): name for name in asked}.values())
     if not names:
         raise InputError("give the labels to choose from, with --label NAME or --labels FILE")
     aliases = Aliases.among(given)

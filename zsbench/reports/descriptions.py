@@ -86,9 +86,9 @@ def leaks_table(protocol: str, leaks: list[Leak]) -> Table:
 def usage_table(title: str, usage: Usage) -> Table:
     kinds = {
         "Needed by the latest commands": usage.kept,
-        "Targets of their splits": usage.kept_truths,
+        "Targets of their splits": usage.kept_targets,
         "Runs of older or unfinished commands": usage.older_runs,
-        "Targets of other splits": usage.older_truths,
+        "Targets of other splits": usage.older_targets,
         "Older manifests": usage.older_manifests,
         "Interrupted writes": usage.abandoned,
     }

@@ -58,6 +58,10 @@ class StudyRecord(Frozen):
     datasets: Mapping[str, DatasetRecord] = {}
     layout: Layout = "blocks"
     quoted: list[QuotedRow] = []
+    protocol_specs: dict[str, str] = {}
+    """Of the protocols that go by other names."""
+    folders: dict[str, str] = {}
+    """Where the paths in `methods` and `protocols` start, if not in the working folder."""
 
 
 class Manifest(StudyRecord):

@@ -1,4 +1,4 @@
-"""The run store: a file for each finished run, named by its key, and one for each split's truth."""
+"""The run store: a file for each finished run, and one for each split's targets."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +12,7 @@ from zsbench._utils.formats import NewerFormat, open_archive, write_archive
 from zsbench.core.arrays import Array
 from zsbench.core.targets import SparseTargets
 from zsbench.store.outcomes import Frozen, Setting, Value
-from zsbench.store.truth import Truth, read_truth, truth_path, write_truth
+from zsbench.store.truth import Truth, read_targets, targets_path, write_targets
 
 FORMAT, VERSION = "zsbench-run", 2
 
@@ -70,8 +70,8 @@ class RunInfo(Setting):
     state: Any = None
     """For a method with repeats, the packed state from which its scores are regenerated."""
     has_scores: bool = True
-    truth: str | None = None
-    """The key of its split's truth. In version 1, each run's file holds a copy instead."""
+    targets: str | None = None
+    """The key of its split's targets. In version 1, each run's file holds a copy instead."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,8 +94,8 @@ class Store:
         return self.folder / "store" / f"{key}.npz"
 
     @property
-    def truths(self) -> Path:
-        return self.folder / "truth"
+    def targets_folder(self) -> Path:
+        return self.folder / "targets"
 
     def prepare(self) -> None:
         """Find out before training whether results could be kept."""
@@ -103,9 +103,16 @@ class Store:
             require_writable(self.folder / name)
 
     def write(self, run: StoredRun) -> None:
-        arrays = {"scores": run.scores, **run.details._asdict(), **run.state_arrays}
-        truth = write_truth(self.truths, run.truth, run.ids)
-        self._write(run.info.model_copy(update={"truth": truth}), arrays)
+        arrays = {
+            "scores": run.scores,
+            "ids": run.ids,
+            "labels": np.array(run.truth.labels),
+            "seen": run.truth.seen,
+            **run.details._asdict(),
+            **run.state_arrays,
+        }
+        targets = write_targets(self.targets_folder, run.truth.sparse_targets)
+        self._write(run.info.model_copy(update={"targets": targets}), arrays)
 
     def write_without_scores(self, info: RunInfo) -> None:
         self._write(info.model_copy(update={"has_scores": False, "state": None}), {})
@@ -126,7 +133,7 @@ class Store:
     def read_info(self, key: str) -> RunInfo:
         with open_archive(self.path(key), FORMAT, VERSION) as (header, _):
             info = _checked_info(header, key)
-        if info.truth and not (path := truth_path(self.truths, info.truth)).exists():
+        if info.targets and not (path := targets_path(self.targets_folder, info.targets)).exists():
             raise InputError(f"{self.path(key)} needs {path}, which is missing")
         return info
 
@@ -138,17 +145,15 @@ class Store:
                     f"this needs the scores of {info.method}, and only its metrics were kept: "
                     "run the study again with --keep-scores"
                 )
-            if info.truth:
-                truth, ids = read_truth(self.truths, info.truth)
+            if info.targets:
+                targets = read_targets(self.targets_folder, info.targets)
             else:
                 targets = SparseTargets.of_dense(arrays["targets"])
-                truth = Truth(targets, tuple(arrays["labels"].tolist()), arrays["seen"])
-                ids = arrays["ids"]
             return StoredRun(
                 info,
                 arrays["scores"],
-                ids,
-                truth,
+                arrays["ids"],
+                Truth(targets, tuple(arrays["labels"].tolist()), arrays["seen"]),
                 Details(**{name: arrays[name] for name in Details._fields if name in arrays}),
                 {name: arrays[name] for name in arrays if name.startswith("array")},
             )

@@ -1,10 +1,8 @@
-"""What scores are judged against. All runs on a split share one file of it."""
+"""What scores are judged against. All runs on a split share one file of its targets."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-
-import numpy as np
 
 from zsbench._utils.errors import InputError
 from zsbench._utils.formats import NewerFormat, open_archive, write_archive
@@ -12,7 +10,7 @@ from zsbench._utils.hashing import digest
 from zsbench.core.arrays import Array, read_only_view
 from zsbench.core.targets import SparseTargets
 
-FORMAT, VERSION = "zsbench-truth", 1
+FORMAT, VERSION = "zsbench-targets", 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,42 +31,32 @@ class Truth:
         return read_only_view(self.sparse_targets.dense())
 
 
-def truth_path(folder: Path, key: str) -> Path:
+def targets_path(folder: Path, key: str) -> Path:
     return folder / f"{key}.npz"
 
 
-def write_truth(folder: Path, truth: Truth, ids: Array) -> str:
-    """Store the truth unless a sound copy is there, and give the key of its content."""
-    targets = truth.sparse_targets
-    arrays = {
-        "ids": ids,
-        "labels": np.array(truth.labels),
-        "seen": truth.seen,
-        "starts": targets.starts,
-        "columns": targets.columns,
-        "values": targets.values,
-    }
-    key = digest(arrays, targets.unlisted)[:32]
+def write_targets(folder: Path, targets: SparseTargets) -> str:
+    """Store the targets unless a sound copy is there, and give the key of their content."""
+    arrays = {"starts": targets.starts, "columns": targets.columns, "values": targets.values}
+    form = {"width": targets.width, "unlisted": targets.unlisted}
+    key = digest(arrays, form)[:32]
     if not _is_sound(folder, key):
-        header = {"format": FORMAT, "version": VERSION, "key": key, "unlisted": targets.unlisted}
-        write_archive(truth_path(folder, key), header, arrays)
+        header = {"format": FORMAT, "version": VERSION, "key": key, **form}
+        write_archive(targets_path(folder, key), header, arrays)
     return key
 
 
-def read_truth(folder: Path, key: str) -> tuple[Truth, Array]:
-    """The truth, and the ids of its rows."""
-    with open_archive(truth_path(folder, key), FORMAT, VERSION) as (header, arrays):
+def read_targets(folder: Path, key: str) -> SparseTargets:
+    with open_archive(targets_path(folder, key), FORMAT, VERSION) as (header, arrays):
         if header["key"] != key:
             raise ValueError("it holds another split")
-        labels = tuple(arrays["labels"].tolist())
         listed = arrays["starts"], arrays["columns"], arrays["values"]
-        targets = SparseTargets(*listed, len(labels), header["unlisted"])
-        return Truth(targets, labels, arrays["seen"]), arrays["ids"]
+        return SparseTargets(*listed, header["width"], header["unlisted"])
 
 
 def _is_sound(folder: Path, key: str) -> bool:
     try:
-        read_truth(folder, key)
+        read_targets(folder, key)
     except NewerFormat:
         raise
     except InputError:

@@ -2,5 +2,5 @@
 
 __all__ = [
     "definition", "evaluation", "executors", "plan", "preview", "progress", "remeasure", "runner",
-    "sweeps",
+    "sweeps", "tuning",
 ]  # fmt: skip

@@ -91,8 +91,17 @@ class Study(BaseModel):
     def record(self, datasets: Mapping[str, DatasetRecord], quoted: list[QuotedRow]) -> StudyRecord:
         tuning = TuningRecord(budget=self.tune_budget, selection=self.selection)
         shared = self.model_dump(include={"title", "seed", "dev", "precision", "layout"})
+        chosen = {"methods": self.methods, "protocols": self.protocols}
+        folders = {kind: own[0].folder for kind, own in chosen.items() if own}
         return StudyRecord(
-            **shared, tuning=tuning if self.tune else None, datasets=datasets, quoted=quoted
+            protocol_specs={
+                r.name: r.value for r in self.protocols if r.name and isinstance(r.value, str)
+            },
+            folders={kind: str(own) for kind, own in folders.items() if own != Path()},
+            **shared,
+            tuning=tuning if self.tune else None,
+            datasets=datasets,
+            quoted=quoted,
         )
 
 

@@ -9,7 +9,8 @@ from zsbench.store.runs import Store
 from zsbench.study.run import Run
 
 _BYTES_A_SCORE = 4
-_BYTES_AN_INSTANCE = 300  # Of a split's truth: an id and a few dozen listed cells.
+_BYTES_A_NAME = 80  # An id or a label's name of 20 letters.
+_BYTES_OF_TARGETS = 150  # For an instance with a few dozen listed cells.
 _BYTES_A_RECORD = 20_000
 
 
@@ -24,14 +25,15 @@ class DiskNeed(NamedTuple):
         for run in runs:
             split, size = run.split_summary, _BYTES_A_RECORD
             if run.keep_scores:
-                size += _BYTES_A_SCORE * split.test * (split.seen + split.unseen)
+                labels = split.seen + split.unseen
+                size += _BYTES_A_SCORE * split.test * labels + _BYTES_A_NAME * (split.test + labels)
                 splits[run.dataset.fingerprint, split.fingerprint] = split.test
             path = store.path(run.key)
             held = min(size, path.stat().st_size) if path.exists() else 0
             added, replaced = added + size - held, max(replaced, held)
         folder = store.folder.absolute()
         existing = next(place for place in (folder, *folder.parents) if place.exists())
-        needed = added + replaced + _BYTES_AN_INSTANCE * sum(splits.values())
+        needed = added + replaced + _BYTES_OF_TARGETS * sum(splits.values())
         return cls(needed, shutil.disk_usage(existing).free)
 
     @property

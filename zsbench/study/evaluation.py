@@ -14,8 +14,9 @@ from zsbench._utils.grouping import grouped
 from zsbench.core.arrays import Array
 from zsbench.core.metric import checked_scores
 from zsbench.importers.annotations import Annotations
+from zsbench.importers.label_tables.options import TableOptions
 from zsbench.importers.readers.files import suffix
-from zsbench.importers.readers.table import read_names
+from zsbench.importers.readers.name_lists import read_names
 from zsbench.importers.scores import Scores, read_targets, scored_rows, seen_mask, split_test_rows
 from zsbench.reports.notes import kept_rows_note, left_out_note
 from zsbench.reports.tables import Cell, Table, cells, percent
@@ -76,11 +77,15 @@ def evaluate_files(
     targets: str,
     unseen: Path | None = None,
     split: Path | None = None,
-    separator: str | None = None,
     seen: Path | None = None,
     **choices: Any,
 ) -> Evaluation:
-    """`choices` are `scenario` and `metric`. Without unseen labels, only `gzsl` is a default."""
+    """`choices` are `scenario`, `metric` and the options of a table of labels.
+
+    Without unseen labels, only `gzsl` is a default.
+    """
+    columns = TableOptions.among(choices)
+    choices = {key: choices[key] for key in ("scenario", "metric") if key in choices}
     if unseen and split:
         raise InputError("give --unseen or --split, not both: a split names its unseen labels")
     if seen and not unseen:
@@ -89,7 +94,7 @@ def evaluate_files(
     record = read_json(split, SplitRecord) if split else None
     if record and record.labels:
         all_scores = [scores.named(record.test, record.labels) for scores in all_scores]
-    truth = read_targets(targets, separator, all_scores[0])
+    truth = read_targets(targets, columns, all_scores[0])
     hidden = read_names(unseen, "label") if unseen else []
     unnamed = suffix(Path(targets)) == ".npy"
     if split and record:

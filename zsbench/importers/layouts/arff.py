@@ -15,9 +15,11 @@ from zsbench._utils.errors import InputError
 from zsbench.core.arrays import ABSENT, IGNORED, PRESENT, Array
 from zsbench.core.targets import SparseTargets
 from zsbench.importers.annotations import Annotations
+from zsbench.importers.readers.arff_text import ArffText
 from zsbench.importers.readers.files import check_cells, open_text, reading
 from zsbench.importers.readers.names import check_unique, match_labels, quoted
-from zsbench.importers.sources import FeatureSource
+from zsbench.importers.readers.table import row_numbers
+from zsbench.importers.sources.source import FeatureSource
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +50,9 @@ def read_arff(
     key = next((name for name in first.kinds if name.lower() == "id" and name not in labels), None)
     others = [name for name in first.kinds if name not in {*labels, key}]
     if texts := [name for name in others if first.kinds[name] == "STRING"]:
-        log.warning("%s: left out attributes that hold text: %s", first.path, quoted(texts))
+        log.warning(
+            "%s: left out attributes that hold text or dates: %s", first.path, quoted(texts)
+        )
     if not (inputs := [name for name in others if name not in texts]):
         raise InputError(f"{first.path} has no attribute left for features")
 
@@ -75,31 +79,27 @@ def _read_relation(path: Path) -> Relation:
         starts = [line.lstrip()[:2].lower() for line in file if line.strip()]
         check_cells(path, sum(start[0] not in "@%" for start in starts), starts.count("@a"))
         file.seek(0)
-        # Weka allows tabs and indents in the header, and the library does not.
-        lines = (line.strip().replace("\t", " ") for line in file)
-        content = arff.load(lines, encode_nominal=True, return_type=arff.DENSE_GEN)
-        kinds = dict(content["attributes"])
+        text = ArffText(path)
+        content = arff.load(text.lines(file), encode_nominal=True, return_type=arff.DENSE_GEN)
+        kinds = dict(zip(text.names, (kind for _, kind in content["attributes"]), strict=True))
         texts: dict[int, list[str]] = {i: [] for i, k in enumerate(kinds.values()) if k == "STRING"}
         rows = []
         for row in content["data"]:
             for place, column in texts.items():
-                column.append(row[place] or "")
+                column.append("" if row[place] is None else str(row[place]))
                 row[place] = 0
             rows.append(np.array(row, np.float64))
     if not rows:
         raise InputError(f"{path} has no rows after @data")
     numbers = np.stack(rows, axis=1)
     columns = {n: np.array(texts[i]) if i in texts else numbers[i] for i, n in enumerate(kinds)}
-    return Relation(path, content["relation"], kinds, columns, len(rows))
+    return Relation(path, text.title, kinds, columns, len(rows))
 
 
 def _label_names(relation: Relation, xml: Path | None, count: int | None) -> list[str]:
     names = list(relation.kinds)
     if xml is None and count is None:
-        if option := re.search(r"(?:^|[\s:])-C\s+(-?\d+)", relation.title):
-            count = int(option[1])
-        else:
-            xml = _xml_beside(relation.path)
+        return _stated_labels(relation)
     if xml is None:
         if not count or abs(count) >= len(names):
             raise InputError(
@@ -117,16 +117,30 @@ def _label_names(relation: Relation, xml: Path | None, count: int | None) -> lis
     return [names[place] for place in sorted(places.values())]
 
 
-def _xml_beside(path: Path) -> Path:
+def _stated_labels(relation: Relation) -> list[str]:
+    """By MEKA's -C in the relation's name or by Mulan's XML file. If there are both, they agree."""
+    option, xml = re.search(r"(?:^|[\s:])-C\s+(-?\d+)", relation.title), _xml_beside(relation.path)
+    if option is None and xml is None:
+        raise InputError(
+            f"nothing says which attributes of {relation.path} are labels: give Mulan's --xml, "
+            "--last-labels N or --first-labels N"
+        )
+    if option is None:
+        return _label_names(relation, xml, None)
+    counted = _label_names(relation, None, int(option[1]))
+    if xml and _label_names(relation, xml, None) != counted:
+        raise InputError(
+            f"{relation.path} says -C {option[1]}, but {xml} lists other labels. Choose with "
+            "--xml, --first-labels N or --last-labels N"
+        )
+    return counted
+
+
+def _xml_beside(path: Path) -> Path | None:
     """Mulan's Corel5k-train-sparse.arff goes with Corel5k.xml."""
     files = [file for file in path.parent.iterdir() if file.suffix.lower() == ".xml"]
     fitting = [file for file in files if path.name.lower().startswith(file.stem.lower())]
-    if not fitting:
-        raise InputError(
-            f"nothing says which attributes of {path} are labels: give Mulan's --xml, "
-            "--last-labels N or --first-labels N"
-        )
-    return max(fitting, key=lambda file: len(file.stem))
+    return max(fitting, key=lambda file: len(file.stem), default=None)
 
 
 def _features(relation: Relation, names: list[str]) -> dict[str, Array]:
@@ -162,11 +176,11 @@ def _targets(relation: Relation, label: str) -> Array:
 
 def _ids(relation: Relation, key: str | None, before: int) -> list[str]:
     if key is None:
-        return [f"{before + row:07}" for row in range(relation.count)]
+        return row_numbers(before + relation.count)[before:]
     kind = relation.kinds[key]
     values: list[Any] = relation.columns[key].tolist()
-    if kind != "STRING" and np.isnan(values).any():
+    if "" in values or (kind != "STRING" and np.isnan(values).any()):
         raise InputError(f"{relation.path}: a row has no {key}")
     if isinstance(kind, list):
         return [kind[int(value)] for value in values]
-    return values if kind == "STRING" else [f"{value:.17g}" for value in values]
+    return [re.sub(r"^(\d+)\.0*$", r"\1", value) for value in values]

@@ -9,7 +9,7 @@ from zsbench.importers.annotations import Annotations
 from zsbench.importers.readers.files import read_lines, suffix
 from zsbench.importers.readers.names import check_unique
 from zsbench.importers.readers.table import TableFile
-from zsbench.importers.sources import FeatureSource
+from zsbench.importers.sources.source import FeatureSource
 
 log = logging.getLogger(__name__)
 

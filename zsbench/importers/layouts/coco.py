@@ -10,9 +10,9 @@ from zsbench.core.arrays import IGNORED, PRESENT
 from zsbench.core.targets import SparseTargets
 from zsbench.importers.annotations import Annotations
 from zsbench.importers.readers.files import load_json
+from zsbench.importers.readers.name_lists import read_names
 from zsbench.importers.readers.names import check_unique, match_ids, quoted, unmatched
-from zsbench.importers.readers.table import read_names
-from zsbench.importers.sources import FeatureSource
+from zsbench.importers.sources.source import FeatureSource
 
 CREDIT = "COCO (Lin et al. 2014)"
 

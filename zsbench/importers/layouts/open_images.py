@@ -16,8 +16,8 @@ from zsbench.core.label_words import folded
 from zsbench.core.targets import SparseTargets
 from zsbench.importers.annotations import Annotations
 from zsbench.importers.readers.files import open_text, reading
+from zsbench.importers.readers.name_lists import read_names
 from zsbench.importers.readers.names import check_unique, quoted
-from zsbench.importers.readers.table import read_names
 
 log = logging.getLogger(__name__)
 

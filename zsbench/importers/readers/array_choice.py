@@ -8,10 +8,11 @@ import numpy as np
 
 from zsbench._utils.errors import InputError, some, unknown
 from zsbench.core.arrays import StoredArray
-from zsbench.importers.readers.containers import Cells, texts_of
+from zsbench.importers.readers.containers import texts_of
+from zsbench.importers.readers.lazy import Cells
 from zsbench.importers.readers.names import match_ids, quoted
 
-_USUAL_KEYS = ("features", "feature", "feats", "feat", "x", "data", "embeddings")
+USUAL_KEYS = ("features", "feature", "feats", "feat", "x", "data", "embeddings", "embedding")
 ID_KEY = re.compile(r"(.*[_/])?(ids?|names?|filenames|files|paths|keys)", re.IGNORECASE)
 _NOT_ID_KEY = re.compile(r"label|class|column|feature_?names", re.IGNORECASE)
 
@@ -55,7 +56,7 @@ def matrices_among(arrays: Mapping[str, StoredArray]) -> list[str]:
 
 
 def usual_one(names: Sequence[str]) -> str | None:
-    usual = [name for name in names if name.lower() in _USUAL_KEYS] or names
+    usual = [name for name in names if name.lower() in USUAL_KEYS] or names
     return usual[0] if len(usual) == 1 else None
 
 
@@ -64,7 +65,7 @@ def choose_array(arrays: Mapping[str, StoredArray], key: str | None, path: Path)
     if key is not None and key not in arrays:
         raise InputError(f"{path}: {unknown('array', key, arrays)}")
     name = key or usual_one(
-        [n for n in arrays if n.lower() in _USUAL_KEYS] or matrices_among(arrays)
+        [n for n in arrays if n.lower() in USUAL_KEYS] or matrices_among(arrays)
     )
     if name is None and len(arrays) != 1:
         raise InputError(f"{path} holds {listed(arrays)}: choose one with --feature-key")

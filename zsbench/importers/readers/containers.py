@@ -1,10 +1,10 @@
-"""Named arrays in .npy, .npz, .mat and HDF5 files, read only when they are indexed."""
+"""Named arrays in files of numpy, SciPy, MATLAB, HDF5 and torch, read when they are indexed."""
 
+import io
 import math
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -16,52 +16,18 @@ import scipy.sparse
 
 from zsbench._utils.errors import InputError
 from zsbench.core.arrays import Array, StoredArray
-from zsbench.importers.readers.files import check_size, reading, suffix
+from zsbench.importers.readers.files import check_size, open_bytes, reading, suffix
+from zsbench.importers.readers.lazy import Cells, LazyArray, SparseRows, transposed
 
-SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".hdf")
+_TORCH = (".pt", ".pth", ".safetensors")
+SUFFIXES = (".npy", ".npz", ".mat", ".h5", ".hdf5", ".hdf", ".mtx", *_TORCH)
 
 _STREAM_INSTEAD = ". A .npy file, an HDF5 file or a folder of any size is streamed"
 
 
-@dataclass(frozen=True)
-class LazyArray:
-    shape: tuple[int, ...]
-    dtype: np.dtype[Any]
-    read: Callable[[Any], Array]
-
-    def __getitem__(self, index: Any) -> Array:
-        return self.read(index)
-
-
-@dataclass(frozen=True)
-class Cells:
-    """A MATLAB cell array with an array of numbers for each instance."""
-
-    items: list[StoredArray]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self.items),)
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.items[0].dtype
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.items[index]
-
-
-def transposed(array: StoredArray) -> StoredArray:
-    def read(index: Any) -> Array:
-        parts = index if isinstance(index, tuple) else (index,)
-        return np.asarray(array[(..., *parts[::-1])]).T
-
-    return LazyArray(array.shape[::-1], array.dtype, read)
-
-
 @contextmanager
 def open_arrays(path: Path) -> Iterator[dict[str, StoredArray]]:
-    """A file's arrays by name. Nothing is ever unpickled."""
+    """A file's arrays by name. No code in the file is ever run."""
     with reading(path, scipy.io.matlab.MatReadError):
         path.stat()
         if suffix(path) == ".npy":
@@ -69,7 +35,19 @@ def open_arrays(path: Path) -> Iterator[dict[str, StoredArray]]:
         elif suffix(path) == ".npz":
             with zipfile.ZipFile(path) as archive:
                 names = [name for name in archive.namelist() if name.endswith(".npy")]
-                yield {name[:-4]: _zipped(path, archive, name, len(names)) for name in names}
+                if {"format.npy", "shape.npy", "data.npy"} <= set(names):
+                    yield {"features": SparseRows(scipy.sparse.load_npz(path))}
+                else:
+                    yield {name[:-4]: _zipped(path, archive, name, len(names)) for name in names}
+        elif suffix(path) == ".mtx":
+            with open_bytes(path) as stream:
+                yield _nested("features", scipy.io.mmread(io.BytesIO(stream.read())))
+        elif suffix(path) in _TORCH:
+            from zsbench.training.tensor_files import read_tensors  # It imports torch.
+
+            check_size(path, path.stat().st_size, _STREAM_INSTEAD)
+            content = read_tensors(path)
+            yield _nested("" if isinstance(content, dict) else "features", content)
         elif suffix(path) == ".mat" and not h5py.is_hdf5(path):
             yield _matlab(path)
         else:
@@ -124,16 +102,32 @@ def _zipped(path: Path, archive: zipfile.ZipFile, name: str, members: int) -> St
 def _matlab(path: Path) -> dict[str, StoredArray]:
     values = sum(math.prod(shape) for _, shape, _ in scipy.io.whosmat(path))
     check_size(path, max(path.stat().st_size, 4 * values), ". Save it with -v7.3 to stream it")
-    arrays: dict[str, StoredArray] = {}
-    for name, value in scipy.io.loadmat(path).items():
-        if scipy.sparse.issparse(value):
-            arrays[name] = value.toarray()
-        elif not name.startswith("__"):
-            numeric = (
-                value.dtype == object and value.size and all(np.size(v) > 1 for v in value.flat)
-            )
-            arrays[name] = Cells(list(value.flat)) if numeric else value
-    return arrays
+    content = scipy.io.loadmat(path)
+    return _nested("", {name: own for name, own in content.items() if not name.startswith("__")})
+
+
+def _nested(name: str, value: Any) -> dict[str, StoredArray]:
+    """The arrays in a value. Those of a mapping or of a MATLAB struct go by `outer/inner`."""
+    if fields := getattr(getattr(value, "dtype", None), "names", None):
+        value = {
+            field: value[field].item() if value.size == 1 else value[field] for field in fields
+        }
+    if isinstance(value, list | tuple) and value and all(isinstance(v, dict) for v in value):
+        value = {key: [record.get(key) for record in value] for key in value[0]}
+    if isinstance(value, dict):
+        inner = (_nested(f"{name}/{key}".lstrip("/"), own) for key, own in value.items())
+        return {key: array for arrays in inner for key, array in arrays.items()}
+    if scipy.sparse.issparse(value):
+        return {name: SparseRows(value)}
+    if isinstance(value, list | tuple):
+        if value and all(isinstance(item, np.ndarray) and item.size > 1 for item in value):
+            return {name: Cells(list(value))}
+        value = np.array(value)
+    if not isinstance(value, np.ndarray):
+        return {}
+    if value.dtype == object and value.size and all(np.size(item) > 1 for item in value.flat):
+        return {name: Cells(list(value.flat))}
+    return {name: value}
 
 
 def _hdf5(file: h5py.File) -> dict[str, StoredArray]:
@@ -146,12 +140,16 @@ def _hdf5(file: h5py.File) -> dict[str, StoredArray]:
         return transposed(array) if "MATLAB_class" in entry.attrs else array
 
     def note(name: str, entry: Any) -> None:
+        if isinstance(entry, h5py.Group) and (sparse := _sparse_group(entry)) is not None:
+            arrays[name] = SparseRows(sparse)
+        if isinstance(arrays.get(name.rpartition("/")[0]), SparseRows):
+            return
         if not isinstance(entry, h5py.Dataset) or not entry.shape or name.startswith("#"):
             return
         kind = entry.attrs.get("MATLAB_class")
         if kind == b"char":
             arrays[name] = _utf16(entry[()].T)
-        elif kind != b"cell":
+        elif kind != b"cell" and h5py.check_ref_dtype(entry.dtype) is None:
             arrays[name] = lazy(entry)
         elif entry.dtype.hasobject:
             items = [lazy(file[r]) for r in entry[()].flat if isinstance(file[r], h5py.Dataset)]
@@ -160,6 +158,29 @@ def _hdf5(file: h5py.File) -> dict[str, StoredArray]:
 
     file.visititems(note)
     return arrays
+
+
+def _sparse_group(group: h5py.Group) -> Any:
+    """A sparse matrix as MATLAB or AnnData saves it, or None."""
+    if "MATLAB_sparse" in group.attrs and "jc" in group:
+        parts: list[Any] = [
+            group[name][()] if name in group else [] for name in ("data", "ir", "jc")
+        ]
+        shape = (int(group.attrs["MATLAB_sparse"]), len(parts[2]) - 1)
+        by_row = False
+    elif {"data", "indices", "indptr"} <= set(group):
+        parts = [group[name][()] for name in ("data", "indices", "indptr")]
+        stated = group.attrs.get("shape", group.get("shape"))
+        if stated is None:
+            raise ValueError(f"the sparse matrix {group.name} does not state its shape")
+        shape = (int(stated[0]), int(stated[1]))
+        by_row = "csc" not in str(dict(group.attrs)) and len(parts[2]) == shape[0] + 1
+    else:
+        return None
+    form = scipy.sparse.csr_array if by_row else scipy.sparse.csc_array
+    matrix = form((parts[0], *(np.asarray(own, np.int64) for own in parts[1:])), shape)
+    matrix.check_format()
+    return matrix
 
 
 def _utf16(rows: Iterable[Array]) -> Array:

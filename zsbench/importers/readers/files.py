@@ -3,6 +3,7 @@
 import bz2
 import csv
 import gzip
+import io
 import json
 import lzma
 import shutil
@@ -14,7 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from zsbench._utils.errors import InputError
+from zsbench._utils.errors import InputError, some
 
 MOST_BYTES = 2 << 30
 """Of a file or an array that must be read whole."""
@@ -56,13 +57,34 @@ def suffix(path: Path) -> str:
     return Path(path.stem if packed else path.name).suffix.lower()
 
 
+def inner_suffix(path: Path) -> str:
+    """As `suffix`, but of the one file inside a zip archive."""
+    if suffix(path) != ".zip":
+        return suffix(path)
+    with reading(path), zipfile.ZipFile(path) as archive:
+        return suffix(Path(_only_member(archive)))
+
+
 def open_bytes(path: Path) -> IO[bytes]:
-    return _DECOMPRESSORS.get(path.suffix.lower(), open)(path, "rb")
+    if path.suffix.lower() != ".zip":
+        return _DECOMPRESSORS.get(path.suffix.lower(), open)(path, "rb")
+    with reading(path, RuntimeError), zipfile.ZipFile(path) as archive:
+        return archive.open(_only_member(archive))  # It keeps the file open for itself.
+
+
+def _only_member(archive: zipfile.ZipFile) -> str:
+    files = (entry.filename for entry in archive.infolist() if not entry.is_dir())
+    names = [name for name in files if not Path(name).name.startswith(".")]
+    if len(names) != 1:
+        raise InputError(
+            f"{archive.filename} holds {some(names) or 'no file'}: unpack the one to read"
+        )
+    return names[0]
 
 
 def open_text(path: Path) -> IO[str]:
     check_size(path, path.stat().st_size)
-    return _DECOMPRESSORS.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig")
+    return io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig")
 
 
 def read_lines(path: Path) -> list[str]:

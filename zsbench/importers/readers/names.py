@@ -68,6 +68,22 @@ def without_shared_suffix(wanted: Sequence[str], offered: Sequence[str]) -> list
     return max(options, key=lambda names: sum(_base_name(name) in known for name in names))
 
 
+def by_ending(wanted: Sequence[str], offered: Sequence[str]) -> dict[str, dict[str, str]]:
+    """Names such as `a1_rgb` and `a1_flow` by their id and their ending, if that is their form."""
+    parts = {
+        name: match
+        for name in offered
+        if (match := re.fullmatch(r"(.+)[_.-]([^\W\d_][^\W_]*)", name))
+    }
+    if not 1 < len({match[2] for match in parts.values()}) <= len(parts) / 2:
+        return {}
+    found: dict[str, dict[str, str]] = {}
+    for name, match in parts.items():
+        found.setdefault(match[1], {})[match[2]] = name
+    fits = len(match_ids(wanted, list(found))) > len(match_ids(wanted, offered))
+    return found if fits and len(found) < len(parts) else {}
+
+
 def check_not_rewritten(lacking: Iterable[str], spare: Iterable[str]) -> None:
     """Refuse ids that fail to match only because a spreadsheet took them for numbers."""
     numbers = {number: name for name in spare if (number := _as_number(name)) is not None}

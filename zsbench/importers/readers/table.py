@@ -1,6 +1,5 @@
 """The one reader of users' tables. A cell is text until it is asked for as a number."""
 
-import csv
 import logging
 import re
 import warnings
@@ -10,49 +9,57 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from zsbench._utils.errors import InputError, some
 from zsbench.core.arrays import Array
-from zsbench.importers.readers.files import open_text, reading, suffix
+from zsbench.importers.readers.files import open_text, reading
+from zsbench.importers.readers.frames import cell_text, holds_frame, read_frame
+from zsbench.importers.readers.headers import (
+    LINES_ABOVE_HEADER,
+    Header,
+    header_of_rows,
+    header_of_text,
+    is_header,
+    is_number,
+    text_of,
+)
 
 log = logging.getLogger(__name__)
 
-_SEPARATORS = ("\t", ";", "|", ",")  # The comma last, since it may also mark decimals.
-_LINES_ABOVE_HEADER = 30
 _CHUNK_CELLS = 1 << 20
+_TO_TEXT = np.frompyfunc(cell_text, 1, 1)
 _TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
-_FRACTION = re.compile(r"[+-]?\d*[.,]\d{2,}(e[+-]?\d+)?")
-_SAVED_INDEX = re.compile(r"Unnamed: \d+(\.\d+)?")  # What pandas calls a saved row number.
+SAVED_INDEX = re.compile(r"Unnamed: \d+(\.\d+)?")  # What pandas calls a saved row number.
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-# What zsbench puts before text that a spreadsheet would take for a formula.
-_FORMULA_GUARD = re.compile(r"^'(?=[=+\-@])")
 
 
 @dataclass(frozen=True)
 class Rows:
     texts: dict[str, list[str]]
     numbers: Array
+    lines: Array
 
 
 class TableFile:
-    """A delimited text file whose header is the line that names one of `keys`.
+    """A table of any format, whose header is the line that names one of `keys`.
 
     Without such a line, the header is the first line that is as wide as the table, and there is
     none if that line holds only numbers after its first cell.
     """
 
-    def __init__(self, path: Path, *keys: str) -> None:
-        if suffix(path) in (".xlsx", ".xls", ".ods"):
-            raise InputError(f"{path} is a workbook: save its sheet as CSV")
+    def __init__(self, path: Path, *keys: str, sheet: str | None = None) -> None:
         self.path = path
-        with reading(path), open_text(path) as file:
-            lines = list(islice(file, _LINES_ABOVE_HEADER))
-            self._separator, line, cells = _find_header(path, lines, keys)
-        self.has_header = _is_header(cells, keys)
-        self._skipped = line + self.has_header
+        self._frame: pd.DataFrame | None = None
+        keys = tuple(key.casefold() for key in keys)
+        header = self._open(keys, sheet)
+        cells, self._separator = header.cells, header.separator
+        self.has_header = not header.lines or is_header(cells, keys)
+        self._skipped = header.lines.stop if self.has_header else header.lines.start
+        self._header = cells
         self._width = len(cells)
         names = [(c if self.has_header else c and str(i + 1)) for i, c in enumerate(cells)]
         if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
@@ -66,9 +73,37 @@ class TableFile:
         # A file with semicolons comes from where the comma is the decimal mark.
         self._decimal = {"," if self._separator == ";" else "."}
 
+    def _open(self, keys: Sequence[str], sheet: str | None) -> Header:
+        if not holds_frame(self.path):
+            with reading(self.path), open_text(self.path) as file:
+                return header_of_text(self.path, list(islice(file, LINES_ABOVE_HEADER)), keys)
+        self._frame, has_names = read_frame(self.path, keys, sheet)
+        if self._frame.empty:
+            raise InputError(f"{self.path} is empty")
+        if has_names:
+            return Header([cell_text(name).strip() for name in self._frame.columns], range(0))
+        top = _TO_TEXT(self._frame.head(LINES_ABOVE_HEADER).to_numpy(object))
+        return header_of_rows(self.path, top.tolist(), keys)
+
+    @property
+    def has_unnamed_first(self) -> bool:
+        """As where pandas or R wrote the rows' names. That column's name here is the empty one."""
+        return self.has_header and "" in self._places and self.sample("") != {""}
+
+    def first_column(self) -> list[str]:
+        """Of a list that has no header, and whose first entry was taken for one."""
+        cells = self.read(filled=self.columns[:1]).texts[self.columns[0]]
+        return [self.columns[0], *cells] if self.has_header and self._skipped else cells
+
+    def stored_value(self, column: str, line: int) -> Any:
+        """Of a cell whose text is only `PICTURE` or `VECTOR`."""
+        assert self._frame is not None
+        return self._frame.iloc[line - 1, self._places[column]]
+
     def find(self, *names: str) -> str | None:
         """The column with the first of these names that there is, in any letter case."""
-        return next((c for name in names for c in self.columns if c.casefold() == name), None)
+        wanted = (name.casefold() for name in names)
+        return next((c for name in wanted for c in self.columns if c.casefold() == name), None)
 
     def require(self, *names: str) -> str:
         if (column := self.find(*names)) is None:
@@ -79,16 +114,16 @@ class TableFile:
     def key_column(self, *names: str) -> str:
         """The column with one of these names, or else the first with text. It may have no name."""
         columns = sorted(self._places, key=self._places.__getitem__)
-        worded = (c for c in columns if not all(map(_is_number, self.sample(c))))
+        worded = (c for c in columns if not all(map(is_number, self.sample(c))))
         return self.find(*names) or next(worded, columns[0])
 
     def sample(self, column: str) -> set[str]:
         """The distinct cells near the top of a column."""
-        return set(map(_text, self._first_chunk[:, self._places[column]]))
+        return set(map(text_of, self._first_chunk[:, self._places[column]]))
 
     def numeric_columns(self, *others: str | None) -> list[str]:
         """The columns apart from `others`, less those that hold text alone, such as notes."""
-        columns = [c for c in self.columns if c not in others and not _SAVED_INDEX.fullmatch(c)]
+        columns = [c for c in self.columns if c not in others and not SAVED_INDEX.fullmatch(c)]
         texts = [column for column in columns if self.holds_text(column)]
         if len(texts) == len(columns):
             raise InputError(f"{self.path} has no column of numbers among {some(self.columns, 8)}")
@@ -106,7 +141,8 @@ class TableFile:
         """Some columns as text and some as a matrix. No cell in `filled` may be empty."""
         blocks = list(self.blocks(texts, numbers, dtype, filled))
         read = {c: [cell for rows in blocks for cell in rows.texts[c]] for c in blocks[0].texts}
-        return Rows(read, np.concatenate([rows.numbers for rows in blocks]))
+        numbers_read = np.concatenate([rows.numbers for rows in blocks])
+        return Rows(read, numbers_read, np.concatenate([rows.lines for rows in blocks]))
 
     def blocks(
         self,
@@ -119,12 +155,12 @@ class TableFile:
         for lines, cells in self._chunks():
             read = {}
             for column in (c for c in (*filled, *texts) if c is not None):
-                read[column] = list(map(_text, cells[:, self._places[column]]))
+                read[column] = list(map(text_of, cells[:, self._places[column]]))
                 if column in filled and "" in read[column]:
-                    raise self._error(lines[read[column].index("")], column, "the cell is empty")
+                    raise self.error(lines[read[column].index("")], column, "the cell is empty")
             with np.errstate(over="ignore"):  # Whoever needs finite values checks for them.
                 values = self._numbers(lines, cells, numbers).astype(dtype)
-            yield Rows(read, values)
+            yield Rows(read, values, lines)
         self._check_decimal_marks()
 
     @cached_property
@@ -134,7 +170,7 @@ class TableFile:
     def holds_text(self, column: str) -> bool:
         cells = self._first_chunk[:, self._places[column]]
         # A column of numbers that are written wrongly must be an error, and not passed over.
-        numeric = (_is_number(c) or c.lower() in _TRUTH or _looks_numeric(c) for c in cells)
+        numeric = (is_number(c) or c.lower() in _TRUTH or _looks_numeric(c) for c in cells)
         return not any(numeric) and any(cell.strip() for cell in cells)
 
     def _chunks(self) -> Iterator[tuple[Array, Array]]:
@@ -149,13 +185,41 @@ class TableFile:
                         f"that holds {self._separator!r} must be in quotes"
                     )
             kept = [any(map(str.strip, row)) for row in cells]
+            for row in self._repeated_headers(lines, cells):
+                kept[row] = False
             if any(kept):
                 rows += sum(kept)
                 yield lines[kept], cells[kept]
         if not rows:
             raise InputError(f"{self.path} has no rows below its header")
 
+    def _repeated_headers(self, lines: Array, cells: Array) -> Iterator[int]:
+        """Files that were joined end to end each bring their own."""
+        names = [name.casefold() for name in self._header]
+        if not self.has_header or all(is_number(name) for name in names if name):
+            return
+        known = set(names)
+        for row, first in enumerate(cells[:, 0]):
+            if first.lstrip("\ufeff").strip().strip('"').casefold() not in known:
+                continue
+            own = [cell.lstrip("\ufeff").strip().strip('"').casefold() for cell in cells[row, :-1]]
+            if own == names:
+                yield row
+            elif sorted(own) == sorted(names):
+                raise InputError(
+                    f"{self.path}, line {lines[row]}: a second header, with the columns in another "
+                    "order. Join the tables by their columns' names"
+                )
+
     def _parsed(self) -> Iterator[tuple[Array, Array]]:
+        """Rows of text, with one cell more than the header has, to catch overlong ones."""
+        size = max(100, _CHUNK_CELLS // self._width)
+        if self._frame is not None:
+            for start in range(self._skipped, len(self._frame), size):
+                cells = _TO_TEXT(self._frame.iloc[start : start + size].to_numpy(object))
+                lines = np.arange(len(cells)) + start + 1
+                yield lines, np.column_stack([cells, np.full(len(cells), "", object)])
+            return
         with reading(self.path), open_text(self.path) as file:
             for _ in range(self._skipped):
                 file.readline()
@@ -163,14 +227,14 @@ class TableFile:
                 file,
                 sep=self._separator,
                 header=None,
-                names=range(self._width + 1),  # One more, to catch rows that are too long.
+                names=range(self._width + 1),
                 index_col=False,
                 dtype=object,
                 na_filter=False,
                 skip_blank_lines=False,
                 skipinitialspace=True,
                 low_memory=False,
-                chunksize=max(100, _CHUNK_CELLS // self._width),
+                chunksize=size,
             )
             while (frame := self._next_frame(frames)) is not None:
                 yield frame.index.to_numpy() + self._skipped + 1, frame.to_numpy()
@@ -189,6 +253,8 @@ class TableFile:
 
     def _numbers(self, lines: Array, cells: Array, columns: Sequence[str]) -> Array:
         values = np.empty((len(cells), len(columns)))
+        if not columns:
+            return values
         chosen = cells[:, [self._places[column] for column in columns]]
         for row, (line, texts) in enumerate(zip(lines, chosen, strict=True)):
             joined = "".join(texts)
@@ -204,9 +270,9 @@ class TableFile:
 
     def _number(self, line: int, column: str, cell: str) -> float:
         text = _TRUTH.get(cell.strip().lower(), cell.strip())
-        if not _is_number(text):
+        if not is_number(text):
             problem = f"{cell!r} is not a number" if text else "the cell is empty"
-            raise self._error(line, column, problem)
+            raise self.error(line, column, problem)
         self._note_marks(line, ",", [text])
         return float(text.replace(",", "."))
 
@@ -227,71 +293,29 @@ class TableFile:
                     f"thousands{beside}. Write numbers with one decimal mark and no thousands mark"
                 )
 
-    def _error(self, line: int, column: str, problem: str) -> InputError:
+    def error(self, line: int, column: str, problem: str) -> InputError:
         return InputError(f"{self.path}, line {line}, column {column!r}: {problem}")
-
-
-def read_names(path: Path, *keys: str) -> list[str]:
-    """Names that stand one on a line, or in a table's column."""
-    with reading(path), open_text(path) as file:
-        lines = [text for line in file if (text := line.strip())]
-    if not lines:
-        raise InputError(f"{path} is empty")
-    cells = {_text(cell).strip('"').casefold() for cell in re.split("[,;\t]", lines[0])}
-    if suffix(path) in (".csv", ".tsv") or cells & set(keys):
-        table = TableFile(path, *keys)
-        if column := table.find(*keys):
-            return table.read(filled=[column]).texts[column]
-    return [_text(line[1:-1] if re.fullmatch('"[^"]*"', line) else line) for line in lines]
-
-
-def _find_header(path: Path, lines: list[str], keys: Sequence[str]) -> tuple[str, int, list[str]]:
-    """The separator, and the position and cells of the header."""
-    candidates = []
-    for separator in _SEPARATORS:
-        rows = [_cells_of(line, separator) for line in lines]
-        filled = [sum(map(bool, row)) for row in rows]
-        for line, row in enumerate(rows):
-            # The row of a label that is called `class` is no header.
-            keyed = any(cell.casefold() in keys for cell in row) and not any(
-                map(_FRACTION.fullmatch, row)
-            )
-            # A header may leave its first cell empty, but a title leaves all others so.
-            if filled[line] and (keyed or filled[line] + (not row[0]) >= max(filled)):
-                fitting = sum(len(other) == len(row) for other in rows)
-                rank = (keyed, len(row) > 1, keyed * len(row), fitting, -line)
-                candidates.append((rank, separator, line, row))
-    if not candidates:
-        raise InputError(f"{path} is empty")
-    return max(candidates, key=lambda candidate: candidate[0])[1:]
-
-
-def _cells_of(line: str, separator: str) -> list[str]:
-    try:
-        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    except csv.Error:  # Under a wrong separator, a wide line is one cell, past csv's limit.
-        cells = [line]
-    return list(map(_text, cells))
-
-
-def _is_header(cells: list[str], keys: Sequence[str]) -> bool:
-    first, *rest = cells
-    if not first or first.casefold() in keys or not all(_is_number(c) for c in rest if c):
-        return True
-    numbered = rest == list(map(str, range(len(rest))))  # As pandas names columns.
-    return numbered and not _is_number(first)
-
-
-def _text(cell: str) -> str:
-    return _FORMULA_GUARD.sub("", cell.strip())
-
-
-def _is_number(cell: str) -> bool:
-    try:
-        return "_" not in cell and not np.isnan(float(cell.replace(",", ".")))
-    except ValueError:
-        return False
 
 
 def _looks_numeric(cell: str) -> bool:
     return bool(re.fullmatch(r"[\d\s.,'%+−-]*\d[\d\s.,%]*|nan|#.*[!?]|#n/a", cell.strip().lower()))
+
+
+def id_column(table: TableFile, named: str | None, optional: bool = False) -> str | None:
+    """The column that the user named, or `id`, or the rows' names that pandas or R wrote."""
+    if (column := table.find(*filter(None, [named]), "id")) is not None:
+        return column
+    if table.has_unnamed_first and not named:
+        return ""
+    if optional and not named:
+        return None
+    found = f"it has {some(table.columns, 8) if table.has_header else 'no header'}"
+    raise InputError(
+        f"{table.path} needs a column named `{named or 'id'}`: {found}. Name the column of ids "
+        "with --id-column"
+    )
+
+
+def row_numbers(count: int) -> list[str]:
+    """Ids for rows that have none, which sort as the rows stand."""
+    return [f"{row:07}" for row in range(count)]

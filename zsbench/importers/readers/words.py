@@ -12,7 +12,7 @@ import numpy as np
 
 from zsbench._utils.errors import InputError
 from zsbench.core.arrays import Array
-from zsbench.importers.readers.files import open_bytes, reading, suffix
+from zsbench.importers.readers.files import inner_suffix, open_bytes, reading
 
 log = logging.getLogger(__name__)
 
@@ -22,12 +22,14 @@ _LONGEST_LINE = 1 << 20
 
 def holds_words(path: Path) -> bool:
     """Whether a file starts as word vectors do, and not as a table with a header."""
-    if suffix(path) in (".csv", ".tsv"):
+    if inner_suffix(path) in (".csv", ".tsv"):
         return False
     with reading(path), open_bytes(path) as file:
         first = _first_line(file)
     return (
-        suffix(path) != ".txt" or bool(_trailing_numbers(first)) or not re.search(b"[,;\t]", first)
+        inner_suffix(path) != ".txt"
+        or bool(_trailing_numbers(first))
+        or not re.search(b"[,;\t]", first)
     )
 
 
@@ -35,7 +37,7 @@ def read_words(path: Path, wanted: Collection[str]) -> dict[str, Array]:
     tokens = {word.encode() for word in wanted}
     vectors: dict[str, Array] = {}
     with reading(path), open_bytes(path) as file:
-        read = _binary if suffix(path) == ".bin" else _text
+        read = _binary if inner_suffix(path) == ".bin" else _text
         for token, vector in read(path, file, tokens):
             word = token.decode()
             if not np.isfinite(vector).all():

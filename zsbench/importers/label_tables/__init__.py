@@ -1,0 +1,1 @@
+"""Users' own tables and matrices of labels."""

@@ -1,0 +1,193 @@
+"""A table whose rows list labels: all of an instance's, or one at a time with a verdict."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from zsbench._utils.errors import InputError
+from zsbench.core.arrays import ABSENT, IGNORED, PRESENT
+from zsbench.core.label_words import folded
+from zsbench.core.targets import SparseTargets
+from zsbench.importers.annotations import Annotations
+from zsbench.importers.label_tables.columns import LIKE_A_LISTING, Columns, Texts
+from zsbench.importers.label_tables.lists import labels_by_cell
+from zsbench.importers.label_tables.verdicts import minus_one_is_absent, verdict_of
+from zsbench.importers.readers.names import natural
+
+log = logging.getLogger(__name__)
+
+_VERDICT = re.compile(
+    r"(is|has|label)?[ _-]?(value|present|presence|target|confidence|verdict|truth|gt|y|exists|"
+    r"applies|applicable|relevant|relevance|positive|answer|correct|label|score|prob(ability)?)"
+)
+_NOT_A_VERDICT = re.compile(
+    r"(is)?[ _-]?(difficult|crowd|occluded|truncated|groupof|depiction|inside|"
+    r"start|end|[xy](m..|\d))"
+)
+
+
+def read_long(columns: Columns, listings: list[str]) -> Annotations:
+    table, options = columns.table, columns.options
+    named = [columns.key, columns.partition, columns.group]
+    suspects = [column for column in columns.others if _may_matter(columns, column)]
+    rows = table.read([*listings, *suspects, columns.value], filled=named)
+    texts = rows.texts
+    counts = Counter(cell for column in listings for cell in texts[column])
+    by_cell = labels_by_cell(counts, listings[0], options, table.path)
+    lists = [
+        [name for cell in cells for name in by_cell[cell]]
+        for cells in zip(*(texts[column] for column in listings), strict=True)
+    ]
+    if not (labels := sorted({name for own in by_cell.values() for name in own}, key=natural)):
+        raise InputError(f"{table.path} names no label under {listings[0]!r}")
+    long = LongTable(columns, texts, columns.ids(texts, len(lists)), lists, labels)
+    parts = columns.parts(texts)
+    long.check_other_columns()
+    return Annotations(
+        list(dict.fromkeys(long.ids)),
+        labels,
+        long.targets(rows.lines.tolist()),
+        parts and long.one_each(parts, str(columns.partition)),
+        long.one_each(texts[columns.group], columns.group) if columns.group else None,
+        has_columns=False,
+        roles=columns.final_roles(),
+    )
+
+
+def _may_matter(columns: Columns, column: str) -> bool:
+    """Where the table has the features too, its columns of numbers are those."""
+    if not columns.options.holds_instances or columns.table.holds_text(column):
+        return True
+    return columns.holds_marks(column) and column.lower().startswith("is")
+
+
+@dataclass
+class LongTable:
+    """`ids` and `lists` have an entry for each row."""
+
+    columns: Columns
+    texts: Texts
+    ids: Sequence[str]
+    lists: list[list[str]]
+    labels: list[str]
+
+    def check_other_columns(self) -> None:
+        """Each must be the verdicts, or be unable to change the labels."""
+        columns = self.columns
+        unused = [column for column in columns.others if column in self.texts]
+        for column in unused:
+            self._check_lists_no_labels(column)
+        if columns.value:
+            return
+        doubtful = [column for column in unused if self._may_deny(column)]
+        verdicts = [column for column in doubtful if self._is_verdict(column)]
+        if len(verdicts) == 1:
+            columns.value = columns.assign("value", verdicts[0])
+            return
+        for column in verdicts or doubtful:
+            doubt = (
+                f"{columns.table.path}: every row counts as a present label, but column {column!r} "
+                f"seems to mark some as absent. If it does, give --value-column {column}, and if "
+                f"not, --ignore-column {column}"
+            )
+            if verdicts or _VERDICT.fullmatch(column.lower()) or self._varies_within_ids(column):
+                raise InputError(doubt)
+            log.warning("%s", doubt)
+
+    def _may_deny(self, column: str) -> bool:
+        name, found = column.lower(), {verdict_of(cell) for cell in set(self.texts[column]) if cell}
+        if _NOT_A_VERDICT.fullmatch(name) or not found & {0, -1}:
+            return self._has_yes_and_blanks(column) and bool(_VERDICT.fullmatch(name))
+        if _VERDICT.fullmatch(name):
+            return True
+        one_each = all(len(own) <= 1 for own in self.lists)
+        return one_each and (None not in found or self._lists_every_pair())
+
+    def _has_yes_and_blanks(self, column: str) -> bool:
+        cells = {cell for cell, own in zip(self.texts[column], self.lists, strict=True) if own}
+        return {verdict_of(cell) if cell else "" for cell in cells} == {1, ""}
+
+    def _is_verdict(self, column: str) -> bool:
+        """Only a known name will do: a column such as `missing` means the opposite."""
+        marked = all(verdict_of(cell) is not None for cell in set(self.texts[column]) if cell)
+        return marked and bool(_VERDICT.fullmatch(column.lower()))
+
+    def _lists_every_pair(self) -> bool:
+        return len(self.labels) > 1 and len(self.ids) == len(set(self.ids)) * len(self.labels)
+
+    def _varies_within_ids(self, column: str) -> bool:
+        return len(set(zip(self.ids, self.texts[column], strict=True))) > len(set(self.ids))
+
+    def _check_lists_no_labels(self, column: str) -> None:
+        cells, known = self.texts[column], set(map(folded, self.labels))
+        pairs = {(tuple(own), cell) for own, cell in zip(self.lists, cells, strict=True)}
+        distinct = {folded(name) for cell in set(cells) for name in re.split("[;|,]", cell)} - {""}
+        if all(verdict_of(name) is not None or name.isdecimal() for name in distinct):
+            return
+        adds_nothing = all(not cell or folded(cell) in map(folded, own) for own, cell in pairs)
+        follows_labels = len(pairs) == len({own for own, _ in pairs})
+        if 2 * len(distinct & known) > len(distinct):
+            likely = not adds_nothing
+        else:
+            words = re.split(r"[\W_\d]+", column.lower())
+            likely = not follows_labels and any(re.fullmatch(LIKE_A_LISTING, w) for w in words)
+        doubt = (
+            f"{self.columns.table.path}: column {column!r} seems to list labels too. If it does, "
+            f"name each such column with --label-column, and if not, give --ignore-column {column}"
+        )
+        if likely and (distinct & known or "label" in column.lower()):
+            raise InputError(doubt)
+        if likely:
+            log.warning("%s", doubt)
+
+    def targets(self, lines: list[int]) -> SparseTargets:
+        path, options = self.columns.table.path, self.columns.options
+        verdicts = self._verdicts(lines) if self.columns.value else [PRESENT] * len(self.ids)
+        rows = {name: row for row, name in enumerate(dict.fromkeys(self.ids))}
+        places = {label: place for place, label in enumerate(self.labels)}
+        cells: dict[tuple[int, int], int] = {}
+        for line, name, own, verdict in zip(lines, self.ids, self.lists, verdicts, strict=True):
+            for label in own:
+                if cells.setdefault((rows[name], places[label]), verdict) != verdict:
+                    raise InputError(
+                        f"{path}, line {line}: id {name!r} has another verdict on {label!r} above"
+                    )
+        shape = len(rows), len(places)
+        if self.columns.value and not options.unlisted and len(cells) < shape[0] * shape[1]:
+            log.warning(
+                "%s: pairs with no row count as absent. If they were never judged, give "
+                "--unlisted ignored",
+                path,
+            )
+        unlisted = IGNORED if options.unlisted == "ignored" else ABSENT
+        row, column = zip(*cells, strict=True)
+        return SparseTargets.of_cells(row, column, list(cells.values()), shape, unlisted)
+
+    def _verdicts(self, lines: list[int]) -> list[int]:
+        table, options, column = self.columns.table, self.columns.options, str(self.columns.value)
+        cells = self.texts[column]
+        marks = {cell: verdict_of(cell) for cell in set(cells)}
+        found = Counter(marks[cell] for cell in cells)
+        if minus_one_is_absent(found[0], found[-1], options.minus_one, table.path):
+            swapped: dict[int | None, int] = {1: PRESENT, -1: ABSENT, 0: IGNORED}
+            marks = {cell: swapped.get(mark) for cell, mark in marks.items()}
+        if options.unlisted:
+            marks[""] = IGNORED if options.unlisted == "ignored" else ABSENT
+        for line, cell, own in zip(lines, cells, self.lists, strict=True):
+            if own and marks[cell] is None:
+                problem = f"{cell!r} is neither yes nor no"
+                empty = "the cell is empty. Say what that means with --unlisted absent or ignored"
+                raise table.error(line, column, problem if cell else empty)
+        return [marks[cell] or ABSENT for cell in cells]
+
+    def one_each(self, values: list[str], column: str) -> list[str]:
+        first: dict[str, str] = {}
+        for name, value in zip(self.ids, values, strict=True):
+            if first.setdefault(name, value) != value:
+                raise InputError(
+                    f"{self.columns.table.path}: id {name!r} has both {first[name]!r} and "
+                    f"{value!r} as {column}"
+                )
+        return list(first.values())

@@ -1,0 +1,104 @@
+"""A table with a column for each label."""
+
+import logging
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+
+from zsbench._utils.errors import InputError, some
+from zsbench.core.arrays import ABSENT, IGNORED, PRESENT, Array
+from zsbench.core.targets import SparseTargets
+from zsbench.importers.annotations import Annotations
+from zsbench.importers.label_tables.columns import Columns
+from zsbench.importers.label_tables.partitions import flagged_part
+from zsbench.importers.label_tables.verdicts import minus_one_is_absent, verdict_of
+from zsbench.importers.readers.names import check_unique
+from zsbench.importers.readers.table import Rows
+
+log = logging.getLogger(__name__)
+
+_EMPTY, _STRAY = 2, 3
+
+
+def read_wide(columns: Columns) -> Annotations:
+    table, options = columns.table, columns.options
+    if columns.value or options.separator:
+        flag = "--value-column" if columns.value else "--separator"
+        raise InputError(f"{flag} needs a column that lists labels: name it with --label-column")
+    labels = columns.labels or _label_columns(columns)
+    notes = [c for c in columns.others if table.holds_text(c) or flagged_part(c)]
+    named = [columns.key, columns.partition, columns.group]
+    texts: dict[str, list[str]] = defaultdict(list)
+    blocks, blanks = [], []
+    for rows in table.blocks([*notes, *labels], filled=named):
+        marks = _marks(columns, rows, labels)
+        blanks.append(SparseTargets.of_dense((marks == _EMPTY).view(np.int8)))
+        blocks.append(SparseTargets.of_dense(np.where(marks == _EMPTY, np.int8(0), marks)))
+        for column in (column for column in (*notes, *named) if column is not None):
+            texts[column] += rows.texts[column]
+    targets = _targets(columns, blocks, blanks)
+    ids, parts = list(columns.ids(texts, len(targets))), columns.parts(texts)
+    check_unique(ids, "ids", table.path)
+    if (unused := [c for c in notes if c in columns.others]) and not options.holds_instances:
+        log.warning("%s: left out columns that hold no number: %s", table.path, some(unused))
+    groups = texts[columns.group] if columns.group else None
+    return Annotations(ids, labels, targets, parts, groups, roles=columns.final_roles())
+
+
+def _label_columns(columns: Columns) -> list[str]:
+    """A column with a stray cell among its marks is a label's, so that the cell gets named."""
+    table = columns.table
+
+    def is_label(column: str) -> bool:
+        if flagged_part(column):
+            return False
+        return not table.holds_text(column) or columns.holds_marks(column)
+
+    if not (labels := list(filter(is_label, columns.others))):
+        raise InputError(
+            f"{table.path} has no column of 0 and 1 among {some(table.columns, 8)}, and none named "
+            "`labels`. Name the column that lists the labels with --label-column"
+        )
+    chosen = set(labels)
+    columns.roles["labels"], columns.others = labels, [c for c in columns.others if c not in chosen]
+    return labels
+
+
+def _marks(columns: Columns, rows: Rows, labels: list[str]) -> Array:
+    cells = np.array([rows.texts[label] for label in labels], object).T
+    codes, distinct = pd.factorize(cells.ravel())
+    verdicts = [verdict_of(cell) if cell else _EMPTY for cell in distinct]
+    meanings = np.array([_STRAY if own is None else own for own in verdicts], np.int8)
+    marks = meanings[codes].reshape(cells.shape)
+    if len(strays := np.argwhere(marks == _STRAY)):
+        row, column = strays[0]
+        key = columns.key
+        place = f"line {rows.lines[row]}" if key is None else f"id {rows.texts[key][row]!r}"
+        raise InputError(
+            f"{columns.table.path}: {place} has {cells[row, column]} under {labels[column]!r}. A "
+            "label's column holds 1 (present), 0 (absent) or -1. Give any other column a role, as "
+            "with --group-column or --ignore-column, or name the labels' with --label-column"
+        )
+    if not columns.options.unlisted and len(blanks := np.argwhere(marks == _EMPTY)):
+        row, column = blanks[0]
+        problem = "the cell is empty. Say what that means with --unlisted absent or ignored"
+        raise columns.table.error(rows.lines[row], labels[column], problem)
+    return marks
+
+
+def _targets(
+    columns: Columns, blocks: list[SparseTargets], blanks: list[SparseTargets]
+) -> SparseTargets:
+    """`blocks` have 0 where `blanks` mark an empty cell."""
+    options = columns.options
+    zeros = sum(own.count(0) for own in blocks) - sum(own.count(PRESENT) for own in blanks)
+    minus_ones = sum(own.count(-1) for own in blocks)
+    if minus_one_is_absent(zeros, minus_ones, options.minus_one, columns.table.path):
+        blocks = [own.replaced({-1: ABSENT, 0: IGNORED}) for own in blocks]
+    for place, blank in enumerate(blanks):
+        if blank.count(PRESENT):
+            cells = blocks[place].dense()
+            cells[blank.cells(PRESENT)] = IGNORED if options.unlisted == "ignored" else ABSENT
+            blocks[place] = SparseTargets.of_dense(cells)
+    return SparseTargets.stacked(blocks)

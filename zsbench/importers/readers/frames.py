@@ -1,0 +1,214 @@
+"""Tables that are not delimited text: workbooks, Parquet, JSON and Hugging Face datasets."""
+
+import datetime
+import io
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from zsbench._utils.errors import InputError, some, unknown
+from zsbench.importers.readers.files import (
+    check_size,
+    inner_suffix,
+    load_json,
+    open_bytes,
+    open_text,
+    reading,
+)
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_ARROW = (".parquet", ".pq", ".feather", ".arrow")
+_JSON_LINES = (".jsonl", ".ndjson")
+FRAME_SUFFIXES = (*WORKBOOKS, *_ARROW, ".json", *_JSON_LINES)
+
+PICTURE, VECTOR = "<picture>", "<numbers>"
+"""What stands as the text of a cell that is too large to be worth writing out."""
+
+
+class Frame(NamedTuple):
+    cells: pd.DataFrame
+    has_names: bool = True
+    """False for a sheet, whose header is among its rows."""
+
+
+def is_saved_dataset(path: Path) -> bool:
+    """Whether this is a folder that Hugging Face's `save_to_disk` wrote."""
+    if (path / "dataset_dict.json").is_file():
+        return True
+    return (path / "state.json").is_file() and any(path.glob("*.arrow"))
+
+
+def holds_frame(path: Path) -> bool:
+    return is_saved_dataset(path) if path.is_dir() else inner_suffix(path) in FRAME_SUFFIXES
+
+
+def read_frame(path: Path, keys: Sequence[str], sheet: str | None) -> Frame:
+    """`keys` are names that the first column may have, in lower case."""
+    kind = "" if path.is_dir() else inner_suffix(path)
+    if kind in WORKBOOKS:
+        return Frame(_sheet(path, keys, sheet), has_names=False)
+    with reading(path, RecursionError):
+        if path.is_dir():
+            return Frame(_saved_dataset(path))
+        if kind in _ARROW:
+            return Frame(_arrow_file(path))
+        return Frame(_json_table(path, _json_content(path, kind), keys))
+
+
+def cell_text(value: Any) -> str:
+    """A value as it would stand in a CSV file. A list or a mapping becomes JSON."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Mapping) and "bytes" in value:
+        return PICTURE
+    if isinstance(value, list | np.ndarray) and _holds_fractions(value):
+        return VECTOR
+    if isinstance(value, list | np.ndarray | Mapping):
+        return json.dumps(value, ensure_ascii=False, default=_plain)
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+
+def _holds_fractions(values: Any) -> bool:
+    if len(values) and isinstance(values[0], list | np.ndarray):
+        return _holds_fractions(values[0])
+    return any(
+        isinstance(value, float | np.floating) and not value.is_integer() for value in values
+    )
+
+
+def _whole(path: Path) -> io.BytesIO:
+    check_size(path, path.stat().st_size)
+    with open_bytes(path) as file:
+        return io.BytesIO(file.read())
+
+
+def _sheet(path: Path, keys: Sequence[str], name: str | None) -> pd.DataFrame:
+    from python_calamine import CalamineError
+
+    with reading(path, CalamineError):
+        sheets = pd.read_excel(
+            _whole(path), None, header=None, dtype=object, na_filter=False, engine="calamine"
+        )
+    filled = {str(own): sheet for own, sheet in sheets.items() if not sheet.empty}
+    if name is not None and name not in filled:
+        raise InputError(f"{path}: {unknown('sheet', name, filled)}")
+    keyed = [
+        own
+        for own, sheet in filled.items()
+        if {cell_text(cell).strip().casefold() for cell in sheet.head(30).to_numpy().flat} & {*keys}
+    ]
+    choices = [name] if name is not None else keyed or list(filled)
+    if len(choices) > 1:
+        raise InputError(
+            f"{path} has the sheets {some(map(repr, choices))}. Name that of the labels with "
+            "--sheet and that of the features with --feature-key, or save one as a file of its own"
+        )
+    return filled[choices[0]] if choices else pd.DataFrame()
+
+
+def _saved_dataset(folder: Path) -> pd.DataFrame:
+    """The splits of a `DatasetDict` become the column `partition`."""
+    if (listing := folder / "dataset_dict.json").is_file():
+        splits = load_json(listing).get("splits") or [""]
+        return pd.concat([_saved_dataset(folder / s).assign(partition=s) for s in splits])
+    if not (files := sorted(f for f in folder.glob("*.arrow") if not f.name.startswith("cache-"))):
+        raise InputError(f"{folder} has none of the .arrow files of a saved dataset")
+    return pd.concat(map(_arrow_file, files))
+
+
+def _arrow_file(path: Path) -> pd.DataFrame:
+    import pyarrow.feather
+    import pyarrow.parquet
+
+    with reading(path, pyarrow.ArrowException):
+        content = _whole(path)
+        if inner_suffix(path) in (".parquet", ".pq"):
+            table = pyarrow.parquet.read_table(content)
+        elif bytes(content.getbuffer()[:6]) == b"ARROW1":
+            table = pyarrow.feather.read_table(content)
+        else:
+            table = pyarrow.ipc.open_stream(content).read_all()
+        frame = table.to_pandas(integer_object_nulls=True)  # As floats, long ids would round.
+    if any(frame.index.names) or frame.index.dtype.kind not in "iu":
+        names = [name or "" for name in frame.index.names]
+        frame = frame.reset_index(names=names, drop=bool({*names} & {*frame.columns}))
+    stated = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
+    for column, feature in stated.get("info", {}).get("features", {}).items():
+        if column in frame and (classes := _class_names(feature)):
+            frame[column] = [_named(value, classes) for value in frame[column]]
+    return frame
+
+
+def _class_names(feature: Any) -> list[str] | None:
+    """Of a `ClassLabel`, or of a list of them."""
+    if isinstance(feature, list):
+        return _class_names(feature[0])
+    if "feature" in feature:
+        return _class_names(feature["feature"])
+    return feature.get("names") if feature.get("_type") == "ClassLabel" else None
+
+
+def _named(codes: Any, classes: list[str]) -> list[str]:
+    """A code of -1 means that there is no label."""
+    return [classes[int(c)] for c in np.ravel(codes) if not pd.isna(c) and 0 <= c < len(classes)]
+
+
+def _json_content(path: Path, kind: str) -> Any:
+    with open_text(path) as file:
+        text = file.read()
+    try:
+        content = json.loads(text)
+    except json.JSONDecodeError as error:
+        if kind not in _JSON_LINES and error.msg != "Extra data":
+            raise
+    else:
+        return [content] if kind in _JSON_LINES and isinstance(content, dict) else content
+    records = []
+    for number, line in enumerate(text.split("\n"), 1):
+        try:
+            records += [json.loads(line)] if line.strip() else []
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path}, line {number}: {error.msg}") from None
+    return records
+
+
+def _json_table(path: Path, content: Any, keys: Sequence[str]) -> pd.DataFrame:
+    """Any of pandas' forms, or a mapping from ids to labels. `read_json` would retype the ids."""
+    key = keys[0] if keys else "id"
+    if isinstance(content, list):
+        records = [item if isinstance(item, dict) else {key: item} for item in content]
+        return pd.DataFrame(records, dtype=object)
+    if not isinstance(content, dict):
+        raise InputError(f"{path} holds no table: write a list of records")
+    if {"columns", "data"} <= content.keys():
+        frame = pd.DataFrame(content["data"], content.get("index"), content["columns"], object)
+        return frame if frame.index.dtype.kind in "iu" else frame.reset_index(names=[""])
+    if any(name.casefold() in keys for name in content):
+        return pd.DataFrame(content, dtype=object)
+    of_records = [
+        v for v in content.values() if isinstance(v, list) and v and isinstance(v[0], dict)
+    ]
+    if len(of_records) > 1:
+        raise InputError(
+            f"{path} has several lists of records: {some(content)}. For COCO's files, use "
+            "`zsbench data import coco`"
+        )
+    if of_records:
+        return _json_table(path, of_records[0], keys)
+    if not all(isinstance(value, dict) for value in content.values()):
+        return pd.DataFrame({key: list(content), "value": list(content.values())}, dtype=object)
+    return pd.DataFrame([{**row, key: name} for name, row in content.items()], dtype=object)

@@ -1,0 +1,88 @@
+"""Instances whose features can be read one at a time, wherever they are stored."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from zsbench._utils.errors import InputError
+from zsbench.core.arrays import Array, StoredArray
+from zsbench.core.recipe import StepsAxis
+from zsbench.importers.readers.names import (
+    match_ids,
+)
+
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+
+_BLOCK_VALUES = 1 << 22
+
+
+@dataclass
+class FeatureSource:
+    """Instances whose features can be read one at a time."""
+
+    path: Path
+    count: int
+    names: list[str] | None
+    """None where rows have only their position."""
+    open: Callable[[int], AbstractContextManager[StoredArray]]
+    files: list[list[Path]] = field(default_factory=list)
+    """Each instance's own file, or its frames, where it has any."""
+    columns: list[str] | None = None
+    steps: int | None = None
+    """Known where all instances are rows of one array."""
+    steps_axis: StepsAxis | None = None
+    dim: int | None = None
+    """With `steps_axis`, what to expect where the arrays' shapes do not tell their axes apart."""
+    texts: list[str] | None = None
+    """Where the instances are texts, which have no features until they are encoded."""
+    key: str | None = None
+    """The array, the column or the ending of files that was chosen."""
+
+    @classmethod
+    def of_texts(cls, path: Path, texts: Mapping[str, str]) -> "FeatureSource":
+        def unencoded(row: int) -> AbstractContextManager[StoredArray]:
+            raise InputError(f"{path} holds texts, and no features")
+
+        return cls(path, len(texts), list(texts), unencoded, texts=list(texts.values()))
+
+    @classmethod
+    def of_matrix(
+        cls,
+        path: Path,
+        matrix: StoredArray,
+        names: list[str] | None,
+        lengths: Array | None = None,
+        columns: list[str] | None = None,
+    ) -> "FeatureSource":
+        size = max(1, _BLOCK_VALUES // max(1, int(np.prod(matrix.shape[1:]))))
+        block = lru_cache(1)(lambda number: matrix[number * size : (number + 1) * size])
+
+        def row(index: int) -> AbstractContextManager[StoredArray]:
+            values = block(index // size)[index % size]
+            return nullcontext(values if lengths is None else values[: lengths[index]])
+
+        steps = max(matrix.shape[1:-1], default=1)
+        return cls(path, matrix.shape[0], names, row, columns=columns, steps=steps)
+
+    def only(self, ids: Sequence[str]) -> "FeatureSource":
+        """The files of some ids, from a folder that is known to hold others too."""
+        return self.take(sorted(match_ids(ids, self.names or []).values()))
+
+    def without(self, ids: Sequence[str]) -> "FeatureSource":
+        """All but some ids, which are known to be unwanted."""
+        unwanted = set(match_ids(ids, self.names or []).values())
+        return self.take([row for row in range(self.count) if row not in unwanted])
+
+    def take(self, rows: list[int]) -> "FeatureSource":
+        return replace(
+            self,
+            count=len(rows),
+            names=self.names and [self.names[row] for row in rows],
+            texts=self.texts and [self.texts[row] for row in rows],
+            open=lambda index: self.open(rows[index]),
+            files=[self.files[row] for row in rows] if self.files else [],
+        )

@@ -1,0 +1,127 @@
+"""From scores to probabilities, and from those to yes or no."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel
+from scipy.optimize import isotonic_regression
+from scipy.special import expit, logit
+
+from zsbench._utils.errors import InputError, some
+from zsbench.core.arrays import IGNORED, PRESENT, Array
+from zsbench.core.task import Labels
+
+log = logging.getLogger(__name__)
+
+_NEWTON_STEPS = 20
+_MOST_THRESHOLDS = 200
+
+
+class Curve(BaseModel):
+    """A rising map from scores to probabilities, and what thresholds on those gave."""
+
+    scores: list[float]
+    probabilities: list[float]
+    shifts: dict[str, float] = {}
+    """Of single labels' log odds."""
+    best_f1: float = 1.0
+    precisions: list[tuple[float, float]] = []
+    """Rising thresholds, each with a precision that no lower one reached."""
+
+    @classmethod
+    def fit(cls, scores: Array, targets: Array, names: Sequence[str] = ()) -> Self | None:
+        """With `names`, each column gets a shift. None if the cells are all of one kind."""
+        judged = targets != IGNORED
+        is_present = (targets == PRESENT)[judged]
+        if is_present.all() or not is_present.any():
+            return None
+        knots, probabilities = _isotonic(scores[judged].astype(np.float64), is_present)
+        curve = cls(scores=knots.tolist(), probabilities=probabilities.tolist())
+        if names:
+            shifts = _shifts(logit(curve.of(scores, ())), targets)
+            curve.shifts = dict(zip(names, shifts.tolist(), strict=True))
+        curve.best_f1, curve.precisions = _thresholds(curve.of(scores, names)[judged], is_present)
+        return curve
+
+    def of(self, scores: Array, names: Sequence[str]) -> Array:
+        shifts = [self.shifts.get(name, 0.0) for name in names] or 0.0
+        return expit(logit(np.interp(scores, self.scores, self.probabilities)) + shifts)
+
+    def threshold(self, min_precision: float | None) -> float:
+        """Infinite where no threshold had that precision."""
+        if min_precision is None:
+            return self.best_f1
+        return next((own for own, found in self.precisions if found >= min_precision), np.inf)
+
+
+class Calibration(BaseModel):
+    seen: Curve | None = None
+    unseen: Curve | None = None
+    """From seen labels that were held out of further fits."""
+
+    def check_covers(self, labels: Labels) -> None:
+        for curve, side in [(self.seen, labels.seen), (self.unseen, ~labels.seen)]:
+            if curve is None and side.any():
+                raise InputError(
+                    f"the model has no probabilities for {some(labels.take(side).names)}: `fit` "
+                    "had too few labels or validation instances to calibrate them"
+                )
+
+    def probabilities(self, scores: Array, labels: Labels) -> Array:
+        """Of scores whose last axis is the labels."""
+        found = np.empty(scores.shape)
+        for curve, side in self._sides(labels):
+            found[..., side] = curve.of(scores[..., side], labels.take(side).names)
+        return found
+
+    def thresholds(self, labels: Labels, min_precision: float | None) -> Array:
+        found = np.empty(len(labels))
+        for curve, side in self._sides(labels):
+            found[side] = curve.threshold(min_precision)
+        if np.isinf(found).any():
+            log.warning(
+                "no threshold had a precision of %g on the validation instances, so these labels "
+                "are never given: %s",
+                *(min_precision, some(labels.take(np.isinf(found)).names)),
+            )
+        return found
+
+    def _sides(self, labels: Labels) -> Iterator[tuple[Curve, Array]]:
+        for curve, side in [(self.seen, labels.seen), (self.unseen, ~labels.seen)]:
+            if curve is not None and side.any():
+                yield curve, side
+
+
+def _isotonic(scores: Array, is_present: Array) -> tuple[Array, Array]:
+    """The mean score and the share of positives in each step of an isotonic regression."""
+    distinct, places, counts = np.unique(scores, return_inverse=True, return_counts=True)
+    positives = np.bincount(places, is_present)
+    starts = isotonic_regression(positives / counts, weights=counts).blocks[:-1]
+    sizes, hits, sums = (np.add.reduceat(a, starts) for a in (counts, positives, distinct * counts))
+    # One more cell of the usual kind keeps a step of few cells away from 0 and 1.
+    return sums / sizes, np.maximum.accumulate((hits + is_present.mean()) / (sizes + 1))
+
+
+def _shifts(log_odds: Array, targets: Array) -> Array:
+    """Each column's likeliest shift, under a standard normal prior."""
+    judged, shifts = targets != IGNORED, np.zeros(targets.shape[1])
+    for _ in range(_NEWTON_STEPS):
+        expected = expit(log_odds + shifts) * judged
+        slope = np.sum((targets == PRESENT) - expected, axis=0) - shifts
+        shifts += np.clip(slope / (np.sum(expected * (1 - expected), axis=0) + 1), -1, 1)
+    return shifts
+
+
+def _thresholds(probabilities: Array, is_present: Array) -> tuple[float, list[tuple[float, float]]]:
+    distinct, places, counts = np.unique(probabilities, return_inverse=True, return_counts=True)
+    given, hits = (np.cumsum(a[::-1])[::-1] for a in (counts, np.bincount(places, is_present)))
+    # Half way to the next lower value, so that rounding moves no cell across.
+    thresholds = (distinct + np.append(0, distinct[:-1])) / 2
+    best = np.argmax(2 * hits / (given + is_present.sum()))
+    precisions = hits / given
+    levels = np.floor(np.maximum.accumulate(precisions) * _MOST_THRESHOLDS + 1e-9)
+    rising = np.flatnonzero(np.diff(levels, prepend=-1))
+    pairs = zip(thresholds[rising].tolist(), precisions[rising].tolist(), strict=True)
+    return float(thresholds[best]), list(pairs)
