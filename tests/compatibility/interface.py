@@ -119,8 +119,12 @@ def _attributes(value):
     if isinstance(value, pydantic.BaseModel):
         return sorted(type(value).model_fields)
     if dataclasses.is_dataclass(value):
-        return sorted(field.name for field in dataclasses.fields(value))
-    return sorted(name for name in vars(value) if not name.startswith("_"))
+        names = [field.name for field in dataclasses.fields(value)]
+    else:
+        names = list(vars(value))
+    # An attribute may have become a property, which its users cannot tell from it.
+    names += [name for name, own in vars(type(value)).items() if isinstance(own, property)]
+    return sorted(name for name in names if not name.startswith("_"))
 
 
 def record():

@@ -19,7 +19,11 @@ from zsbench._utils import formats
     autouse=True, params=sorted(Path(__file__).parents[1].glob("formats/*")), ids=lambda p: p.name
 )
 def stored_files(request, own_folder):
-    shutil.copytree(request.param, ".", dirs_exist_ok=True)
+    """A later version's folder holds only the files and folders whose format changed."""
+    for folder in (request.param.with_name("v1"), request.param):
+        for changed in filter(Path.is_dir, folder.iterdir()):
+            shutil.rmtree(changed.name, ignore_errors=True)
+        shutil.copytree(folder, ".", dirs_exist_ok=True)
 
 
 def test_a_dataset_a_split_and_a_baseline_give_their_scores(cli):

@@ -231,3 +231,15 @@ def test_get_on_the_real_sample_makes_the_name_work(cli, mirror, backbone, real_
         *(d.similarities["cooccurrence"] for d in (dataset, reference)), atol=1e-7
     )
     assert "voc2007" in cli("run", "-d", "voc2007", "-m", "prior", "--trials", 1).stdout
+
+
+def test_optical_flow_is_not_taken_for_frames(album):
+    Path("album/clip").mkdir()
+    for number in (1, 2):
+        shutil.copy(f"album/p{number}.PNG", f"album/clip/img_{number:05}.png")
+        shutil.copy("album/p0.PNG", f"album/clip/flow_x_{number:05}.png")
+    dataset = album()
+    np.testing.assert_allclose(steps_of(dataset, "clip"), dataset.instances.pooled[2:4], atol=1e-5)
+    assert "optical flow" in dataset.warnings
+    shutil.copy("album/p0.PNG", "album/clip/depth_00001.png")
+    assert "depth_00001.png and img_00001.png" in album(status=2)

@@ -135,3 +135,28 @@ def test_bad_arff_is_named(cli, rows, flags, message):
     write("l.xml", XML)
     write("a.arff", f"@relation a\n{HEADER}@data\n{rows}\n")
     assert message in imported(cli, "arff", "a.arff", *flags, *WORDS, status=2)
+
+
+WEKA = """@relation 'pets: -C 2' % two labels
+@attribute 'cat\\'s 5% toy' { 0 , 1 }
+@attribute dog{0,1}
+@attribute id numeric
+@attribute taken date "yyyy-MM-dd HH:mm"
+@attribute size REAL % in metres
+@data
+1\t0\t1234567890123456789\t"2020-01-31 12:00"\t0.5 % checked
+1, 1, 2.0, ?, 1.5, {3}
+{1 1,2 3,3 ?,4 2.5},{2}
+"""
+
+
+def test_arff_as_weka_allows_it(cli):
+    options = [write("pets.arff", WEKA), "--embeddings", random_words(["cat", "dog"])]
+    dataset = imported(cli, "arff", *options)
+    assert dataset.labels == ("cat's 5% toy", "dog")
+    assert dataset.ids.tolist() == ["1234567890123456789", "2", "3"]
+    assert dataset.targets.tolist() == [[1, 0], [1, 1], [0, 1]]
+    assert dataset.instances.pooled.ravel().tolist() == [0.5, 1.5, 2.5]
+    assert "weights" in dataset.warnings
+    write("pets.xml", '<labels><label name="dog"/></labels>')
+    assert "says -C 2, but pets.xml lists other labels" in imported(cli, "arff", *options, status=2)

@@ -198,7 +198,7 @@ def test_partitions_groups_and_spellings(cli):
         ("id,cat,group\nv01,1,0\nv02,0,1\n", "column 'group' holds only 0 and 1"),
         ("id,label,partition\nv01,cat,train\nv01,dog,test\n", "both 'train' and 'test'"),
         ("id,label,partition\nv01,cat,tets\n", "Did you mean 'test'"),
-        ("id,label,value\nv01,cat,1\nv01,dog,0\n", "mark some as absent"),
+        ("id,label,missing\nv01,cat,1\nv01,dog,0\n", "mark some as absent"),
         ("id,label\n5,cat\nv01,dog\n", "id '5' in one file is '000005' in the other"),
         ('id,label\nv01,cat\nv02,dog\nv03,"cat, dog"\n', "may be one label or several"),
         ("id,label\nx,cat\n", "no id is in both"),

@@ -182,3 +182,16 @@ def test_counting_on_the_datasets_own_instances_is_refused(cli):
     assert "would leak" in import_table(cli, "--cooccurrence", "part.csv", status=2)
     write("pairs.csv", "a,b,count\ncat,dog,3\n")
     assert "not the labels themselves" in import_table(cli, "--cooccurrence", "pairs.csv", status=2)
+
+
+@pytest.mark.parametrize(
+    ("label", "lines"),
+    [
+        ("काली बिल्ली", ["काली 1 0", "बिल्ली 0 1", "क 9 9"]),
+        ("cafe\u0301 noir", ["caf\u00e9 1 0", "noir 0 1", "cafe 9 9"]),
+        ("Traffic light", ["/c/de/traffic_light 9 9", "/c/en/traffic_light 0.5 0.5"]),
+    ],
+)
+def test_words_are_found_in_any_script_and_under_numberbatchs_keys(label, lines):
+    path = write("w.txt", "\n".join(lines))
+    assert embed_labels(str(path), [label], Aliases()).vectors[label].tolist() == [0.5, 0.5]

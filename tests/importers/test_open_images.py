@@ -111,3 +111,10 @@ def test_tables_with_a_column_for_each_of_its_labels_are_read(cli):
     files = ["--scores", "scores.csv", "--targets", "targets.csv"]
     assert '"mean": 1.0' in cli("evaluate", *files, "--metric", "l-map", "--format", "json").stdout
     assert zsbench.read_scores("scores.csv", ids, labels).shape == targets.shape
+
+
+def test_annotations_that_a_spreadsheet_saved_give_the_same(open_images):
+    expected = open_images().fingerprint()
+    for path in Path("oi").glob("*/*.csv"):
+        write(path, "\ufeffsep=;\r\n" + path.read_text().replace(",", ";").replace("\n", "\r\n"))
+    assert open_images().fingerprint() == expected

@@ -38,6 +38,9 @@ def read(text, name="t.csv"):
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("\n", "\n\n  \n,,\n"),
         "My results; first try,,\n\n" + CLEAN,
+        CLEAN.replace("1234.5", '"1,234.5"'),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1234,", "1.234,"),
+        CLEAN.replace(",", ";").replace(".", ",").replace("1234,", "1\xa0234,"),
         "sep=;\n" + CLEAN.replace(",", ";"),
         "Exported by,me\nID,17\n\n" + CLEAN,
         '"id","NA","x"\n"000005","1","0,5"\n"1E234","0","1234,5"',
@@ -67,7 +70,7 @@ def test_files_as_people_save_them_read_the_same(text):
         ('id,x\na,"1,234"\n', "'1,234' may mark decimals or thousands"),
         ("id;x\na;30\nb;1.200\n", "line 3: the '.' in '1.200' may mark decimals or thousands"),
         ("id;x\na;0,5\nb;1.234\n", "as line 3 has '1.234'"),
-        ("id;x;y\na;1;1.234,5\n", "'1.234,5' is not a number"),
+        ("id;x;y\na;1;1.234.5\n", "'1.234.5' is not a number"),
     ],
 )
 def test_what_is_ambiguous_or_wrong_is_named(text, message):
@@ -75,11 +78,11 @@ def test_what_is_ambiguous_or_wrong_is_named(text, message):
         read(text)
 
 
-def test_other_encodings_and_workbooks_are_named():
+def test_other_encodings_and_false_workbooks_are_named():
     Path("t.csv").write_bytes(CLEAN.encode("utf-16"))
     with pytest.raises(InputError, match="save it as UTF-8"):
         TableFile(Path("t.csv"), "id")
-    with pytest.raises(InputError, match="save its sheet as CSV"):
+    with pytest.raises(InputError, match=r"cannot read t\.xlsx"):
         read(CLEAN, "t.xlsx")
 
 

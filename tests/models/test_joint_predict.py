@@ -124,7 +124,7 @@ def test_tag_says_what_it_lacks(cli, tiny):
     assert "--labels FILE" in cli(*tag, status=2).stderr
     assert "needs annotations" in cli(*tag, "--label", "cat", "-m", "adapter", status=2).stderr
     assert "use cosine" in cli(*tag, "--label", "cat", status=2).stderr
-    assert "does not read words" in cli(*tag, "--backbone", tiny("sentences"), status=2).stderr
+    assert "does not read words" in cli(*tag[:3], tiny("sentences"), status=2).stderr
     assert "--text-column" in cli("tag", "album/labels.csv", "--label", "cat", status=2).stderr
 
 

@@ -25,7 +25,7 @@ new_vectors = click.option(
 
 
 @command()
-@click.option("-d", "--dataset", metavar="SPEC_OR_FILE", help="[default: kitchen]")
+@click.option("-d", "--dataset", default="kitchen", show_default=True, metavar="SPEC_OR_FILE")
 @click.option("-m", "--method", metavar="SPEC")
 @click.option("-o", "--out", required=True, type=NEW_FILE, help="The model file.")
 @click.option(
@@ -52,6 +52,8 @@ def fit(out: Path, **given: Any) -> None:
     """Train one method, and save it for `zsbench predict`."""
     from zsbench.models.commands import fit_file
 
+    if given["study"] and not _was_typed("dataset"):
+        given["dataset"] = None
     click.echo(printable(fit_file(out, given)))
 
 
@@ -103,8 +105,7 @@ def predict(model_file: Path, inputs: tuple[Path, ...], **given: Any) -> None:
     """
     from zsbench.models.commands import predict_files
 
-    counted = click.get_current_context().get_parameter_source("top") != ParameterSource.DEFAULT
-    if counted and (given["decide"] or given["min_precision"] or given["steps"]):
+    if _was_typed("top") and (given["decide"] or given["min_precision"] or given["steps"]):
         raise InputError("a threshold decides how many labels an instance gets: leave out -k")
     found = predict_files(model_file, list(dict.fromkeys(inputs + given["features"])), given)
     _emit(found, str(model_file), given["output_format"])
@@ -147,3 +148,7 @@ def _emit(found: Any, title: str, output_format: str) -> None:
         click.echo(",".join(found.fields))
     else:
         options.emit(output_format, lambda: found.tables(title), lambda: records or found.records())
+
+
+def _was_typed(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT

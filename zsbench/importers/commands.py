@@ -35,7 +35,12 @@ def import_table(given: Given) -> str:
     with _table_of_labels(given) as table:
         shared = table.resolve() in features and not (given["sheet"] and given["feature_key"])
         stated = TableOptions.among({**given, "holds_instances": shared})
-        annotations = read_annotations(table, stated)
+        try:
+            annotations = read_annotations(table, stated)
+        except InputError as error:
+            if given["labels"] or not shared:
+                raise
+            raise InputError(f"{error}. If the labels are in another file, give --labels") from None
     if not (given["vocabulary"] or options.aliases.embedded()):
         warn_of_codes(annotations.labels, table)
 

@@ -57,7 +57,7 @@ def fit_file(out: Path, given: Mapping[str, Any]) -> str:
     elif given["method"] is None:
         raise InputError("choose a method with -m, or a study's row with --from")
     else:
-        model = fit(choices.pop("method"), choices.pop("dataset", "kitchen"), **choices)
+        model = fit(choices.pop("method"), choices.pop("dataset"), **choices)
     model.save(out)
     seen, dataset = model.labels.seen.sum(), given["dataset"] or model.training.dataset
     method = (

@@ -21,7 +21,7 @@ from zsbench.models.records import Training, ViewRecord
 from zsbench.registry.choices import choose, load_source
 from zsbench.splits.protocols import Supervised
 from zsbench.study.definition import read_study
-from zsbench.study.tuning.search import Tuning, best_of, tune
+from zsbench.study.tuning import search
 from zsbench.study.tuning.selection import draw_tuning_split
 from zsbench.study.tuning.spaces import space_of
 from zsbench.training.runtime import runtime
@@ -46,17 +46,18 @@ def fit(
     dev: bool = False,
     device: str = "cpu",
     precision: Precision = "float32",
-    **tuning: Any,
+    tune: bool | None = None,
+    tune_budget: int | None = None,
+    tune_space: str | None = None,
+    selection: str | None = None,
 ) -> Model:
     """Train a method with every label seen, or on one trial of a protocol, as `run` would.
 
     Without a protocol, the test partition is left out unless `all_rows` is set. `labels` are
-    names that will be asked for, of which the new ones join the task as unseen labels. `tuning`
-    is `tune`, `tune_budget`, `tune_space` and `selection`.
+    names that will be asked for, of which the new ones join the task as unseen labels.
     """
-    if strays := set(tuning) - {"tune", "tune_budget", "tune_space", "selection"}:
-        raise TypeError(f"fit() got an unexpected keyword argument {min(strays)!r}")
-    search = read_study(None, tuning)
+    tuning = {"tune_budget": tune_budget, "tune_space": tune_space, "selection": selection}
+    study = read_study(None, {"tune": tune, **tuning})
     if protocol is not None and all_rows:
         raise InputError("a protocol chooses the rows itself: leave out --all-rows")
     chosen = choose("method", method)
@@ -90,11 +91,13 @@ def fit(
         asked = with_new_labels(task.labels, training, names, embeddings, aliases or Aliases())
         task, tuned = task.replace(labels=asked), {}
         try:
-            if space := space_of(chosen, search.tune_space) if search.tune else {}:
-                judging = draw_tuning_split(search.selection, split, data, draw)
-                plan = Tuning(space, search.tune_budget, *judging)
-                tried = tune(chosen.plugin, plan, data, embedding, on_log or _ignore, **options)
-                tuned = best_of(tried).parameters
+            if space := space_of(chosen, study.tune_space) if study.tune else {}:
+                judging = draw_tuning_split(study.selection, split, data, draw)
+                plan = search.Tuning(space, study.tune_budget, *judging)
+                tried = search.tune(
+                    chosen.plugin, plan, data, embedding, on_log or _ignore, **options
+                )
+                tuned = search.best_of(tried).parameters
             trained = fit_method(chosen.plugin, task, **tuned)
         except Unsupported as reason:
             hint = "" if protocol else ". Every label is seen here; -p ifs holds some out"

@@ -4,6 +4,7 @@ import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from zsbench.core.label_words import folded
 from zsbench.core.targets import SparseTargets
 from zsbench.importers.annotations import Annotations
 from zsbench.importers.readers.files import open_text, reading
+from zsbench.importers.readers.headers import LINES_ABOVE_HEADER, header_of_text
 from zsbench.importers.readers.name_lists import read_names
 from zsbench.importers.readers.names import check_unique, quoted
 
@@ -121,8 +123,12 @@ def _read_part(path: Path, mids: "pd.Index[str]") -> tuple[list[str], SparseTarg
 def _chunks(path: Path) -> Iterator[Mapping[str, "pd.Series[str]"]]:
     """The general reader takes a cell at a time, and the training file has tens of millions."""
     with reading(path), open_text(path) as file:
+        header = header_of_text(path, list(islice(file, LINES_ABOVE_HEADER)), ["imageid"])
+    with reading(path), open_text(path) as file:
         frames = pd.read_csv(
             file,
+            sep=header.separator,
+            skiprows=header.lines.start,
             dtype=str,
             na_filter=False,
             skipinitialspace=True,

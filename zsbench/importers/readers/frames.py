@@ -71,7 +71,7 @@ def cell_text(value: Any) -> str:
         return json.dumps(value, ensure_ascii=False, default=_plain)
     if pd.isna(value):
         return ""
-    if isinstance(value, float | np.floating) and value.is_integer() and abs(value) < 1e15:
+    if isinstance(value, float | np.floating) and value.is_integer() and np.abs(value) < 1e15:
         return str(int(value))
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 from zsbench._utils.errors import InputError, some
-from zsbench.importers.readers.files import inner_suffix, read_lines
+from zsbench.importers.readers.files import inner_suffix, open_text, reading
 from zsbench.importers.readers.frames import holds_frame
-from zsbench.importers.readers.headers import text_of
+from zsbench.importers.readers.headers import LINES_ABOVE_HEADER, text_of
 from zsbench.importers.readers.table import TableFile
 
 _LABEL_HEADINGS = re.compile(
@@ -22,16 +22,30 @@ def read_names(path: Path, *keys: str) -> list[str]:
     """`keys` are the headings that the column may have."""
     if holds_frame(path):
         return _from_table(TableFile(path, *keys), keys)
-    if not (lines := read_lines(path)):
+    with reading(path), open_text(path) as file:
+        lines = [line.strip() for line in file]
+    if not any(lines):
         raise InputError(f"{path} is empty")
     is_table = inner_suffix(path) in (".csv", ".tsv")
-    first = [text_of(cell).strip('"') for cell in re.split("[,;\t]", lines[0])]
-    if is_table or {cell.casefold() for cell in first} & set(keys):
-        table = TableFile(path, *keys)
-        if table.find(*keys) or (is_table and any(_is_heading(cell, keys) for cell in first)):
-            return _from_table(table, keys)
+    if heading := _heading_among(lines[:LINES_ABOVE_HEADER], keys, is_table):
+        return _from_table(TableFile(path, *keys, heading), keys)
     cells = (line.rstrip(",;\t") if is_table else line for line in lines)
     return [text_of(c[1:-1] if re.fullmatch('"[^"]*"', c) else c) for c in cells if c]
+
+
+def _heading_among(lines: list[str], keys: tuple[str, ...], is_table: bool) -> str | None:
+    """A heading stands first, below a title, or beside others. Anywhere else, it is a name."""
+    may_be_header = True
+    for line in lines:
+        cells = [text for cell in re.split("[,;\t]", line) if (text := text_of(cell).strip('"'))]
+        if may_be_header or (is_table and len(cells) > 1):
+            for cell in cells:
+                if cell.casefold() in keys or (is_table and _is_heading(cell, keys)):
+                    return cell
+        may_be_header = not cells or line.startswith(("#", "sep="))
+        if cells and not is_table:
+            break
+    return None
 
 
 def _is_heading(cell: str, keys: tuple[str, ...]) -> bool:

@@ -34,6 +34,10 @@ _CHUNK_CELLS = 1 << 20
 _TO_TEXT = np.frompyfunc(cell_text, 1, 1)
 _TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 SAVED_INDEX = re.compile(r"Unnamed: \d+(\.\d+)?")  # What pandas calls a saved row number.
+# With two different marks, as in 1,234.5, there is no doubt which is which.
+_GROUPED = re.compile(
+    r"(?P<whole>[+-]?\d{1,3}(?P<gap>[.,'\s])\d{3}((?P=gap)\d{3})*)(?!(?P=gap))[.,](?P<fraction>\d+)"
+)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -270,6 +274,8 @@ class TableFile:
 
     def _number(self, line: int, column: str, cell: str) -> float:
         text = _TRUTH.get(cell.strip().lower(), cell.strip())
+        if grouped := _GROUPED.fullmatch(text):
+            return float(re.sub(r"[^\d-]", "", grouped["whole"]) + "." + grouped["fraction"])
         if not is_number(text):
             problem = f"{cell!r} is not a number" if text else "the cell is empty"
             raise self.error(line, column, problem)
@@ -278,7 +284,7 @@ class TableFile:
 
     def _note_marks(self, line: int, mark: str, texts: Iterable[str]) -> None:
         for text in texts:
-            if mark in text:
+            if mark in text and not _GROUPED.fullmatch(text.strip()):
                 self._marks.setdefault(mark, (line, text))
                 if not _THOUSANDS.fullmatch(text.strip()):
                     self._decimal.add(mark)
