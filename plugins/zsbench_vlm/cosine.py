@@ -23,6 +23,7 @@ class Cosine(zsbench.Method):
 
     open_vocabulary = True
     needs_training = False
+    needs_blocks = False
     reads_views = "none"
 
     def fit(self, task: zsbench.Task) -> None:
@@ -41,6 +42,7 @@ class LocalCosine(Cosine):
 
     scale: PositiveFloat = 50.0
 
+    needs_blocks = True
     reads_views = "regions"  # type: ignore[assignment]
 
     @property

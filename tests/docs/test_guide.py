@@ -7,7 +7,8 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+import pandas as pd
+from PIL import Image, ImageDraw
 
 from own_files import hub_model, own_cache  # noqa: F401
 from tiny_models import write_album
@@ -42,16 +43,33 @@ def test_the_guide_leads_from_files_to_a_table_and_to_predictions(cli):
     assert best == ["zebra", "zebra"]
 
 
-def test_the_guide_leads_from_pictures_to_predictions(cli):
+def draw_shapes(folder, count):
+    """A coloured shape on each picture, and each picture's tags by its file's name."""
+    Path(folder).mkdir()
+    rng, tags = np.random.default_rng(count), {}
+    for number in range(count):
+        colour, shape = ["red", "blue"][number % 2], ["square", "disc"][number // 2 % 2]
+        picture, (left, top) = Image.new("RGB", (64, 64), "white"), rng.integers(2, 20, 2)
+        pen = ImageDraw.Draw(picture)
+        (pen.ellipse if shape == "disc" else pen.rectangle)(
+            [left, top, left + 40, top + 40], colour
+        )
+        picture.save(f"{folder}/IMG_{number:04}.jpg")
+        tags[f"IMG_{number:04}.jpg"] = f"{colour}, {shape}"
+    return tags
+
+
+def test_the_guide_leads_from_a_spreadsheet_and_a_folder_to_yes_or_no(cli):
     hub_model(DEFAULT_BACKBONE), hub_model(DEFAULT_ENCODER)
-    follow(cli, FROM_FEATURES.partition("## 2.")[0])
-    Path("photos").mkdir()
-    for number in range(8):
-        noise = np.random.default_rng(number).integers(0, 256, (8, 8, 3), np.uint8)
-        Image.fromarray(noise).save(f"photos/clip{number:03}.jpg")
-    imported, _, predicted = follow(cli, FROM_PICTURES)
-    assert "8 instances, 12 labels, 2,048 features" in imported
-    assert "photos/clip007.jpg" in predicted
+    tags, new = draw_shapes("photos", 40), draw_shapes("new", 4)
+    sheet = pd.DataFrame({"Photo": list(tags), "Tags": list(tags.values()), "Notes": "blurred"})
+    sheet.to_excel("tags.xlsx", index=False)
+    account, imported, _, predicted = follow(cli, FROM_PICTURES)
+    assert "id: Photo; labels: Tags; not used: Notes" in account
+    assert "40 instances, 4 labels, 2,048 features" in imported
+    rows = csv.DictReader(predicted.splitlines())
+    found = {(f"{row['id']}.jpg", row["label"]) for row in rows if row["seen"] == "true"}
+    assert found == {(name, tag) for name, own in new.items() for tag in own.split(", ")}
 
 
 def test_the_page_on_joint_spaces_and_the_readme_lead_from_pictures_to_tables(cli, tiny):

@@ -198,3 +198,12 @@ def test_a_plugin_that_derives_from_a_built_in_metric_has_its_own_compute_called
             return super().compute(scores, targets) / 2
 
     assert zsbench.evaluate([[1], [0]], [[1], [0]], Halved()) == 0.5
+
+
+def test_several_k_in_one_study_give_what_each_gives_alone():
+    metrics = ["f1:k=1", "macro-f1:k=3", "precision:k=40"]
+    study = {"dataset": samples.SMALL, "method": "prior", "protocol": "ifs", "scenario": "gzsl"}
+    results = zsbench.run(**study, metric=metrics, trials=1)
+    run = results.stored_run(results.outcomes[0])
+    alone = [zsbench.evaluate(run.scores, run.truth.targets, metric) for metric in metrics]
+    assert [row.mean for row in results.rows] == alone

@@ -60,6 +60,9 @@ class Method(ABC):
     reads_views: ViewsRead = "any"
     """The views that it is given. Each is read once for the run's key, so fewer is faster."""
 
+    needs_blocks: bool = True
+    """False if `score` takes little memory beyond its result, and can score any size at once."""
+
     repeats: int = 1
     """Metrics are averaged over this many calls of `score`, each under a seed of its own."""
 
@@ -110,7 +113,7 @@ def fit_method(method: Method, task: Task, **changes: Any) -> Method:
 
 
 def score_matrices(method: Method, test: Instances, labels: Labels, seed: int) -> Iterator[Array]:
-    """The checked scores of each of a fitted method's repeats, which the method cannot change."""
+    """The checked scores of each of a fitted method's repeats."""
     for repeat in range(max(1, method.repeats)):
         seed_everything(derive_seed(seed, "score", repeat))
         yield _score_in_blocks(method, test, labels)
@@ -118,8 +121,11 @@ def score_matrices(method: Method, test: Instances, labels: Labels, seed: int) -
 
 def _score_in_blocks(method: Method, test: Instances, labels: Labels) -> Array:
     """A method's working memory is then that of a block, and not of the whole matrix."""
-    if method.transductive or len(test) * len(labels) <= _MOST_CELLS_IN_ONE_CALL:
+    if len(test) * len(labels) <= _MOST_CELLS_IN_ONE_CALL:
         return _finite_scores(method, test, labels).copy()
+    if method.transductive or not method.needs_blocks:
+        scores = _finite_scores(method, test, labels)
+        return scores.copy() if method.repeats > 1 else scores  # It may fill one array again.
     scores = np.empty((len(test), len(labels)), np.float32)
     size = max(1, _BLOCK_CELLS // len(labels))
     for start in range(0, len(test), size):
@@ -131,7 +137,7 @@ def _score_in_blocks(method: Method, test: Instances, labels: Labels) -> Array:
 
 def _finite_scores(method: Method, test: Instances, labels: Labels) -> Array:
     scores = checked_scores(method.score(test, labels), (len(test), len(labels)))
-    if not np.isfinite(scores).all():
+    if scores.size and not np.isfinite([scores.min(), scores.max()]).all():
         raise ValueError(f"{np.isinf(scores).sum()} of the {scores.size} scores are infinite")
     return scores
 

@@ -14,7 +14,7 @@ _BLOCK_VALUES = 1 << 18  # A block stays in the cache while it is read again.
 _COLUMNS_AT_ONCE = 64  # A transposed block uses whole cache lines of its source.
 _FEW_BARS = 24
 _LONG_LINE = 1 << 13
-_BINNED_AT_ONCE = 1 << 18
+_BINNED_AT_ONCE = 1 << 17
 _MOST_BINS = 1 << 20  # Far below where float32 stops counting whole numbers.
 
 

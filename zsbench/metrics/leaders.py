@@ -1,5 +1,7 @@
 """Each instance's k best labels, found without putting the others in order."""
 
+from collections.abc import Collection
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,50 +22,57 @@ class Counts(NamedTuple):
     positives: Array
 
 
-def top_k_counts(grid: ScoreGrid, targets: SparseTargets, k: int) -> Counts:
+Tally = tuple[int, float, Array, Array]
+"""A k and a share, the (absent or present, label) pairs that earn it, and how often each does."""
+
+
+def top_k_counts(grid: ScoreGrid, targets: SparseTargets, ks: Collection[int]) -> dict[int, Counts]:
+    """For several k, in one reading of the scores."""
     width = targets.width
-
-    def tallies_of(rows: slice) -> list[tuple[float, Array, Array]]:
-        """For each share that cells earn, which of the (absent or present, label) pairs do."""
-        own = targets.take(rows)
-        scores, truth = grid.read_rows(rows), own.dense()
-        if own.count(IGNORED):
-            scores = np.where(truth == IGNORED, -np.inf, scores)
-        row, column, share = _predicted_cells(scores, truth, min(k, width))
-        pairs = (truth[row, column] == PRESENT) * width + column
-        return [
-            (value, *np.unique_counts(pairs[share == value])) for value in np.unique(share).tolist()
-        ]
-
     # Cells are tallied as whole numbers by the share that they earn, so that the order of the
     # rows cannot change the rounding.
-    tallies: dict[float, Array] = {}
-    for block in in_threads(tallies_of, row_blocks(targets.shape)):
-        for share, pairs, counts in block:
-            tallies.setdefault(share, np.zeros(2 * width, np.int64))[pairs] += counts
-    total = sum((share * tallies[share] for share in sorted(tallies)), np.zeros(2 * width))
-    misses, hits = total.reshape(2, width)
-    return Counts(hits, hits + misses, targets.count(PRESENT, axis=0))
+    tallies: dict[tuple[int, float], Array] = {}
+    for block in in_threads(partial(_tallies, grid, targets, ks), row_blocks(targets.shape)):
+        for k, share, pairs, counts in block:
+            tallies.setdefault((k, share), np.zeros(2 * width, np.int64))[pairs] += counts
+    totals = {k: np.zeros((2, width)) for k in ks}
+    for k, share in sorted(tallies):
+        totals[k] += share * tallies[k, share].reshape(2, width)
+    positives = targets.count(PRESENT, axis=0)
+    return {k: Counts(hits, hits + misses, positives) for k, (misses, hits) in totals.items()}
 
 
-def _predicted_cells(scores: Array, truth: Array, k: int) -> tuple[Array, Array, Array]:
-    """The row, column and share of each cell in its row's top k.
+def _tallies(
+    grid: ScoreGrid, targets: SparseTargets, ks: Collection[int], rows: slice
+) -> list[Tally]:
+    own, width = targets.take(rows), targets.width
+    scores, truth = grid.read_rows(rows), own.dense()
+    if own.count(IGNORED):
+        scores = np.where(truth == IGNORED, -np.inf, scores)
+    floor = _floor_of_the_top(scores, min(max(ks), width))
+    row, column = np.divmod(np.flatnonzero(scores >= floor), width)
+    valid = truth[row, column] != IGNORED
+    row, column = row[valid], column[valid]
+    values, pairs = scores[row, column], (truth[row, column] == PRESENT) * width + column
+    tallies = []
+    for k in ks:
+        shares = _shares(row, values, len(scores), min(k, width))
+        for share in np.unique(shares[shares > 0]).tolist():
+            tallies.append((k, share, *np.unique_counts(pairs[shares == share])))
+    return tallies
+
+
+def _shares(row: Array, values: Array, count: int, k: int) -> Array:
+    """How much of a place in its row's top k each cell has.
 
     Cells that tie across rank k share the places that are left, which is what breaking the
     tie at random would give on average.
     """
-    count, width = scores.shape
-    row, column = np.divmod(np.flatnonzero(scores >= _floor_of_the_top(scores, k)), width)
-    valid = truth[row, column] != IGNORED
-    row, column = row[valid], column[valid]
-    values = scores[row, column]
     kth = _kth_best(row, values, count, k)[row]
     above, tied = values > kth, values == kth
     places = k - np.bincount(row[above], minlength=count)
     rivals = np.bincount(row[tied], minlength=count)
-    share = np.where(tied, np.minimum(1, places / np.maximum(rivals, 1))[row], 1.0)
-    kept = above | tied
-    return row[kept], column[kept], share[kept]
+    return np.where(tied, np.minimum(1, places / np.maximum(rivals, 1))[row], above)
 
 
 def _floor_of_the_top(scores: Array, k: int) -> Array:

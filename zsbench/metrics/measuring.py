@@ -25,6 +25,9 @@ class RankMetric(Metric):
     def of_rankings(self, rankings: Rankings) -> float | None:
         """As `compute`."""
 
+    def announce(self, rankings: Rankings) -> None:
+        """Say what it will ask for, so that it can be worked out with what others ask for."""
+
     def left_out_of(self, targets: SparseTargets) -> int:
         return 0
 
@@ -39,6 +42,13 @@ class RankMetric(Metric):
 
     def warning(self, targets: Array) -> str | None:
         return self.warning_for(SparseTargets.of_dense(targets))
+
+
+def announce(metric: Metric, rankings: Rankings) -> None:
+    if isinstance(metric, CountingIgnored):
+        announce(metric.metric, rankings.counting_ignored(metric.value))
+    elif isinstance(metric, RankMetric):
+        metric.announce(rankings)
 
 
 def measurement(metric: Metric, rankings: Rankings) -> Measurement:

@@ -29,6 +29,8 @@ class Rankings:
         self.grid, self.targets = grid, targets
         self._variants: dict[int, Rankings] = {}
         self._top_counts: dict[int, Counts] = {}
+        self.expected_ks: set[int] = set()
+        """Those that `top` will be asked for, which one reading of the scores then serves."""
 
     @classmethod
     def of(cls, scores: Array, targets: SparseTargets, columns: Array | None = None) -> "Rankings":
@@ -48,7 +50,7 @@ class Rankings:
     def top(self, k: int) -> Counts:
         """What comes of predicting each instance's k best labels."""
         if k not in self._top_counts:
-            self._top_counts[k] = top_k_counts(self.grid, self.targets, k)
+            self._top_counts |= top_k_counts(self.grid, self.targets, {k, *self.expected_ks})
         return self._top_counts[k]
 
     @cached_property

@@ -33,6 +33,9 @@ class TopK(RankMetric):
     def heading(self) -> str:
         return f"{self.symbol}@{self.k}"
 
+    def announce(self, rankings: Rankings) -> None:
+        rankings.expected_ks.add(self.k)
+
     def warning_for(self, targets: SparseTargets) -> str | None:
         if self.k < targets.shape[1]:
             return None

@@ -13,7 +13,7 @@ from zsbench.core.arrays import Array
 from zsbench.core.metric import Metric
 from zsbench.core.scenario import Scenario
 from zsbench.metrics.grid import ScoreGrid
-from zsbench.metrics.measuring import measurement
+from zsbench.metrics.measuring import announce, measurement
 from zsbench.metrics.ranks import Rankings
 from zsbench.registry.choices import Choice, choose_all
 from zsbench.store.keys import measure_identity
@@ -70,12 +70,19 @@ def take_measures(
             rankings: Rankings | None = None
             for measure in same_scenario:
                 try:
-                    rankings = rankings or _chosen_cells(measure.scenario, scores, truth)
+                    rankings = rankings or _rankings_for(same_scenario, scores, truth)
                     value = _value(measure.metric, rankings)
                 except (PluginError, InputError) as error:
                     value = Value(error=str(error))
                 repeats[measure.key].append(value)
     return {key: _mean(values) for key, values in repeats.items()}
+
+
+def _rankings_for(measures: list[Measure], scores: Array, truth: Truth) -> Rankings:
+    rankings = _chosen_cells(measures[0].scenario, scores, truth)
+    for measure in measures:
+        announce(measure.metric.plugin, rankings)
+    return rankings
 
 
 def _value(metric: Choice[Metric], rankings: Rankings) -> Value:
