@@ -49,7 +49,7 @@ def draw_shapes(folder, count):
     rng, tags = np.random.default_rng(count), {}
     for number in range(count):
         colour, shape = ["red", "blue"][number % 2], ["square", "disc"][number // 2 % 2]
-        picture, (left, top) = Image.new("RGB", (64, 64), "white"), rng.integers(2, 20, 2)
+        picture, (left, top) = Image.new("RGB", (64, 64), "white"), rng.choice([8, 16], 2)
         pen = ImageDraw.Draw(picture)
         (pen.ellipse if shape == "disc" else pen.rectangle)(
             [left, top, left + 40, top + 40], colour

@@ -83,7 +83,7 @@ def test_taep_is_skipped_at_open_images_number_of_labels():
 
 
 def test_runs_on_a_split_share_its_targets():
-    results = run()
+    results = run(protocol="lfs")
     assert [len(list(Path("results/runs", f).iterdir())) for f in ("store", "targets")] == [4, 2]
     data, stored = zsbench.load_dataset(samples.SMALL), results.stored_run(results.outcomes[0])
     assert np.array_equal(stored.truth.targets, data.targets[np.isin(data.ids, stored.ids)])
@@ -100,8 +100,8 @@ def test_lost_or_damaged_targets_are_made_again(harm):
 
 
 def test_pruning_keeps_the_targets_of_the_runs_that_stay(cli):
-    run()
-    run(trials=1)
+    run(protocol="lfs")
+    run(protocol="lfs", trials=1)
     cli("store", "--prune")
     assert len(list(Path("results/runs/targets").iterdir())) == 1
     assert zsbench.load_results(metric="f1").rows[0].mean > 0

@@ -43,6 +43,8 @@ class JointPictures(PictureNetwork):
             if self.is_clip:
                 last = self.vision.encoder.layers[-1].layer_norm1
                 last.register_forward_pre_hook(self._keep_tokens)
+            else:
+                self.vision.head.attention.register_forward_pre_hook(_with_patches_outermost)
             self.encode_pictures([self.blank()])  # An unfit network fails here.
 
     def _keep_tokens(self, norm: nn.Module, inputs: tuple[Tensor]) -> None:
@@ -82,6 +84,17 @@ class JointPictures(PictureNetwork):
             inputs["pixel_values"].shape[1] if "spatial_shapes" in inputs else masks[0].shape[1]
         )
         return torch.stack([pad(mask, (0, padded - mask.shape[1])) for mask in masks])
+
+
+def _with_patches_outermost(attention: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """The same values, in the order that the layer reads them.
+
+    Otherwise torch copies the frozen weights once for each patch, which under bfloat16 takes
+    half as long as the whole network.
+    """
+    probes, patches, *_ = inputs
+    patches = patches.transpose(0, 1).contiguous().transpose(0, 1)
+    return probes, patches, patches, *inputs[3:]
 
 
 def probe_in_windows(head: Any, patches: Tensor, inside: Tensor) -> Tensor:
