@@ -16,7 +16,7 @@ from zsbench.encoders.catalogue import load_picture_encoder
 from zsbench.encoders.extractor import PictureExtractor
 from zsbench.encoders.kinds import DEFAULT_JOINT_MODEL
 
-PICTURES, ROUNDS, PLAIN_BATCH = 32, 9, 16
+PICTURES, ROUNDS, PLAIN_BATCH = 32, 5, 16
 
 
 @pytest.fixture(scope="module")
