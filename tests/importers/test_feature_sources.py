@@ -17,6 +17,7 @@ from own_files import (
     IDS,
     import_table,
     own_cache,  # noqa: F401
+    write,
     write_clean,
     write_matrix,
 )
@@ -141,8 +142,8 @@ def test_crops_are_averaged_and_are_not_time(cli):
 
 
 def test_patches_become_regions(cli):
-    x = np.random.default_rng(0).random((60, 64, 7, 7))
-    np.save("x.npy", x.reshape(60, 64, 49))
+    x = np.random.default_rng(0).random((60, 128, 7, 7))
+    np.save("x.npy", x.reshape(60, 128, 49))
     assert "--axes features,patches" in import_table(cli, features="x.npy", status=2)
     np.save("x.npy", x)
     instances = import_table(cli, "--axes=features,patches,patches", features="x.npy").instances
@@ -161,8 +162,7 @@ def test_a_column_that_may_be_no_feature_is_named(cli):
     "command",
     [
         ["data", "split", "-p", "ifs", "-p", "lfs", "--out", "s"],
-        ["run", "-m", "prior", "--trials", "1", "--trials=2"],
-        ["run", "-m", "prior", "--dev", "--no-dev"],
+        ["data", "import", "table", "--segments", "1", "--segments=2"],
         ["fit", "-m", "prior", "--method", "eszsl", "--out", "m"],
         ["data", "import", "table", "--labels", "labels.csv", "--labels", "features.csv"],
     ],
@@ -171,5 +171,18 @@ def test_an_option_with_one_value_is_refused_if_it_has_two(cli, command):
     assert "is given twice" in cli(*command, status=2).stderr
 
 
+def test_a_setting_that_overrides_another_counts_with_a_warning(cli):
+    result = cli("data", "split", "-p", "ifs", "--out", "s", "--trials", 2, "--trials=1")
+    assert "--trials is given twice, and the last counts" in result.stderr
+    assert len(list(Path("s").iterdir())) == 1
+
+
 def test_the_same_value_twice_is_no_doubt(cli):
     assert import_table(cli, "--labels", "labels.csv").labels
+
+
+def test_ids_may_restate_a_files_own_but_not_reorder_them(cli):
+    np.savez("x.npz", features=FEATURES, ids=[f"{name}.jpg" for name in IDS])
+    assert len(import_table(cli, "--ids", write("ids.txt", "\n".join(IDS)), features="x.npz")) == 60
+    backwards = write("ids.txt", "\n".join(IDS[::-1]))
+    assert "contradicts" in import_table(cli, "--ids", backwards, features="x.npz", status=2)

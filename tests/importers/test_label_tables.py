@@ -86,6 +86,7 @@ def codes(own):
             lists(" ".join, "image,things"),
             ["--id-column", "image", "--label-column", "things", "--separator", " "],
         ),
+        ("id,label,x,y\na1,cat,3,0\na2,cat,0,0\na2,dog,5,9\na3,dog,1,1\n007,bird,2,2\n", []),
         ("id,label1,label2\na1,cat,\na2,cat,dog\na3,dog,\n007,,bird\n", []),
         ("id,labels\na1,cat\na2,cat;dog\n\ufeffID,Labels\na3,dog\n007,bird\n", []),
         (WIDE.rename_axis(None).to_csv(), []),

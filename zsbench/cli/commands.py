@@ -1,18 +1,22 @@
 """How all commands treat their options, and how some show a plugin's fault."""
 
 import copy
+import logging
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
 import click
+from click.types import FloatParamType, IntParamType
 
 from zsbench._utils.errors import InputError, PluginError, plugin_traceback
 from zsbench._utils.escaping import printable
 
+log = logging.getLogger(__name__)
+
 
 class Command(click.Command):
-    """Refuses an option that is given twice, where click would keep the last."""
+    """Refuses an option that is given twice, where click would keep the last in silence."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         single = [own for own in self.params if isinstance(own, click.Option) and not own.multiple]
@@ -24,8 +28,18 @@ class Command(click.Command):
             values = found.get(str(option.name))
             if isinstance(values, list) and len(set(values)) > 1:
                 flags = " / ".join(option.opts + option.secondary_opts)
-                raise click.UsageError(f"{flags} is given twice, but takes one value", ctx)
+                if not _may_be_overridden(option, ctx):
+                    raise click.UsageError(f"{flags} is given twice, but takes one value", ctx)
+                log.warning("%s is given twice, and the last counts", flags)
         return super().parse_args(ctx, args)
+
+
+def _may_be_overridden(option: click.Option, ctx: click.Context) -> bool:
+    """Scripts add a setting to override their usual one. No input is lost by that."""
+    if ctx.parent and ctx.parent.command.name == "import":
+        return False
+    is_setting = isinstance(option.type, click.Choice | IntParamType | FloatParamType)
+    return is_setting or option.is_flag or option.name == "out"
 
 
 class Group(click.Group):

@@ -15,9 +15,10 @@ log = logging.getLogger(__name__)
 
 _AXES = ("time", "crops", "patches", "features")
 _CROPS = (5, 10)
+_CHANNELS_COME_IN = 128
 # Square grids, with or without a class token. Those that are usual sizes of a vector are apart.
-_PATCHES = (49, 50, 196, 197, 257, 577, 729, 1369, 1370)
-_PATCHES_OR_FEATURES = (36, 64, 144, 256, 576, 784, 1024)
+_PATCHES = (49, 196, 197, 257, 577, 729, 1369, 1370)
+_PATCHES_OR_FEATURES = (36, 50, 64, 144, 256, 576, 784, 1024)
 
 
 def parse_axes(text: str) -> list[str]:
@@ -59,7 +60,7 @@ def grid_of(shape: Sequence[int], axes: Sequence[str]) -> tuple[int, int] | None
 def check_is_time(steps: int, dim: int, where: Path) -> None:
     """For instances that all have one shape, and whose axes the user has not named."""
     shape = f"every instance in {where} has the shape ({steps}, {dim})"
-    if steps > dim and (dim in _PATCHES or (dim in _CROPS and steps in (512, 1024, 2048, 4096))):
+    if steps > dim and steps % _CHANNELS_COME_IN == 0 and dim in (*_PATCHES, *_CROPS):
         kind = "patches" if dim in _PATCHES else "crops"
         raise InputError(
             f"{shape}, whose {dim} may be {kind}. If so, give --axes features,{kind}. If it is a "

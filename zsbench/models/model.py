@@ -69,7 +69,8 @@ class Model:
         """
         import pandas as pd  # It takes longer to import than most commands do to run.
 
-        question = Question.of({"label": labels or (), "top": k, **options})
+        names = [] if labels is None else np.atleast_1d(labels).tolist()
+        question = Question.of({"label": names, "top": k, **options})
         found = self.answer(inputs_of(instances, self.training, question), question)
         return pd.DataFrame(found.records(), columns=found.fields)
 

@@ -101,7 +101,7 @@ class LongTable:
         if _NOT_A_VERDICT.fullmatch(name) or not found & {0, -1}:
             return self._has_yes_and_blanks(column) and bool(_VERDICT.fullmatch(name))
         if _VERDICT.fullmatch(name):
-            return True
+            return not (name == "y" and self.columns.table.find("x"))  # That is a box's corner.
         one_each = all(len(own) <= 1 for own in self.lists)
         return one_each and (None not in found or self._lists_every_pair())
 
@@ -112,7 +112,8 @@ class LongTable:
     def _is_verdict(self, column: str) -> bool:
         """Only a known name will do: a column such as `missing` means the opposite."""
         marked = all(verdict_of(cell) is not None for cell in set(self.texts[column]) if cell)
-        return marked and bool(_VERDICT.fullmatch(column.lower()))
+        one_each = all(len(own) <= 1 for own in self.lists)
+        return marked and one_each and bool(_VERDICT.fullmatch(column.lower()))
 
     def _lists_every_pair(self) -> bool:
         return len(self.labels) > 1 and len(self.ids) == len(set(self.ids)) * len(self.labels)

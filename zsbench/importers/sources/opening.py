@@ -58,7 +58,7 @@ def _named(source: FeatureSource, ids: list[str] | None) -> FeatureSource:
             raise InputError(
                 f"--ids lists {len(ids):,} ids, but {source.path} has {source.count:,} rows"
             )
-        if source.names and source.names != ids and match_ids(ids, source.names):
+        if any(mine != theirs for mine, theirs in match_ids(ids, source.names or []).items()):
             raise InputError(f"{source.path} has ids of its own, which --ids contradicts")
         source.names = ids
     return source
