@@ -21,8 +21,6 @@ from zsbench.data.reading import FORMAT, SPARSE_PARTS, attributes_of, recipe_of
 SPARSE_ABOVE_CELLS = 500_000_000
 """Smaller targets are a compressed matrix, in a file of version 1 that any release opens."""
 
-_REQUIRED = ("features", "targets", "labels", "ids", "embeddings")
-
 
 class NewEmbedding(NamedTuple):
     matrix: Array

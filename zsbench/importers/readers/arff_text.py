@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from zsbench._utils.errors import InputError
+from zsbench.importers.readers.cell_lists import QUOTED
 
 log = logging.getLogger(__name__)
 
-_QUOTED = "|".join(rf"{mark}(?:[^{mark}\\]|\\.)*{mark}" for mark in "'\"")
-_UP_TO_A_COMMENT = re.compile(rf"(?:{_QUOTED}|[^%])*")
-_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
+_UP_TO_A_COMMENT = re.compile(rf"(?:{QUOTED}|[^%])*")
+_ATTRIBUTE = re.compile(rf"@attribute\s+({QUOTED}|[^\s{{]+)\s*(.*)", re.IGNORECASE)
 _WEIGHT = re.compile(r"(?<=[^\s,])[\s,]+\{\s*([\d.eE+-]+)\s*\}$")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
@@ -69,10 +69,10 @@ class ArffText:
 
 def _values(text: str) -> list[str]:
     """Commas and white space both separate. Two commas in a row keep their empty value."""
-    return re.findall(rf"{_QUOTED}|[^\s,]+|(?<=,)(?=\s*,)", text)
+    return re.findall(rf"{QUOTED}|[^\s,]+|(?<=,)(?=\s*,)", text)
 
 
 def _unquoted(text: str) -> str:
-    if not re.fullmatch(_QUOTED, text):
+    if not re.fullmatch(QUOTED, text):
         return text
     return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), text[1:-1])

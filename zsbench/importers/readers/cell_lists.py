@@ -7,7 +7,7 @@ import warnings
 from contextlib import suppress
 from typing import Any
 
-_QUOTED = "|".join(rf"{mark}(?:[^{mark}\\]|\\.)*{mark}" for mark in "'\"")
+QUOTED = "|".join(rf"{mark}(?:[^{mark}\\]|\\.)*{mark}" for mark in "'\"")
 _WRAPPED = re.compile(r"(?:array|list|c)\((?P<inner>.*?)(?:,\s*dtype=[^)]*)?\)", re.DOTALL)
 _NAMING_KEYS = re.compile(r"choices|taxonomy|\w*labels?|tags?|names?")
 _EMPTY = ("set()", "()", "character(0)")
@@ -29,20 +29,20 @@ def listed_in(cell: str) -> list[str]:
     if wrapped := _WRAPPED.fullmatch(cell):
         inner = wrapped["inner"].strip()
         cell = inner if inner.startswith("[") else f"[{inner}]"
-    cell = re.sub(rf"np\.\w+\(({_QUOTED}|[^()]*)\)", r"\1", cell)
-    between = re.sub(_QUOTED, "", cell)[1:-1]
+    cell = re.sub(rf"np\.\w+\(({QUOTED}|[^()]*)\)", r"\1", cell)
+    between = re.sub(QUOTED, "", cell)[1:-1]
     if "..." in between:
         raise ValueError("its middle was left out when it was printed")
     if ":" in between and between != cell[1:-1]:
         return _flattened(_literal(cell))
     if not between.strip(", \n\t"):
-        return _flattened([_literal(text) for text in re.findall(_QUOTED, cell)])
-    items = re.findall(rf"\s*({_QUOTED}|[^,]+)", cell[1:-1])
+        return _flattened([_literal(text) for text in re.findall(QUOTED, cell)])
+    items = re.findall(rf"\s*({QUOTED}|[^,]+)", cell[1:-1])
     if re.search(r"[][{}]", between):
         raise ValueError("it has brackets inside brackets")
     if len(items) == 1 and re.fullmatch(r"[\d.\s]+", items[0]):
         return [number.removesuffix(".") for number in items[0].split()]
-    return _flattened([_literal(i) if re.fullmatch(_QUOTED, i) else i for i in items])
+    return _flattened([_literal(i) if re.fullmatch(QUOTED, i) else i for i in items])
 
 
 def _literal(text: str) -> Any:

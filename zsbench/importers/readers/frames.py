@@ -19,6 +19,7 @@ from zsbench.importers.readers.files import (
     open_text,
     reading,
 )
+from zsbench.importers.readers.headers import LINES_ABOVE_HEADER
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _ARROW = (".parquet", ".pq", ".feather", ".arrow")
@@ -109,7 +110,11 @@ def _sheet(path: Path, keys: Sequence[str], name: str | None) -> pd.DataFrame:
     keyed = [
         own
         for own, sheet in filled.items()
-        if {cell_text(cell).strip().casefold() for cell in sheet.head(30).to_numpy().flat} & {*keys}
+        if {
+            cell_text(cell).strip().casefold()
+            for cell in sheet.head(LINES_ABOVE_HEADER).to_numpy().flat
+        }
+        & {*keys}
     ]
     choices = [name] if name is not None else keyed or list(filled)
     if len(choices) > 1:
