@@ -65,6 +65,16 @@ def cli():
 
 
 @pytest.fixture
+def patches_reach_runs(monkeypatch):
+    """Runs are forked from the test's own process, as those that cannot be pickled are."""
+
+    def refuse(self, job):
+        raise TypeError("not to be pickled")
+
+    monkeypatch.setattr("zsbench.study.executors.errands.ErrandMaker.errand", refuse)
+
+
+@pytest.fixture
 def install(tmp_path, monkeypatch):
     """Make modules importable, and register entry points as an installed distribution would."""
     site = tmp_path / "site"

@@ -1,7 +1,9 @@
 """Small synthetic data and simple methods for the tests."""
 
 import json
+import pickle
 from dataclasses import dataclass
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -16,6 +18,40 @@ from zsbench.splits.protocols import InstanceFirst
 
 SMALL = "kitchen:instances=240,labels=16,steps=6,dim=12"
 QUICK_JLRE = "jlre:hidden=8,dense=16,semantic_hidden=8,embedding_size=8,epochs=2"
+STATEFUL = """
+from dataclasses import dataclass
+import numpy as np
+import zsbench
+
+CACHE = {}
+
+@dataclass
+class Remembers(zsbench.Method):
+    'It keeps the mean of each seen label, and knows nothing of any other.'
+    scale: float = 1.0
+    means = {}
+    search_space = {"scale": [1.0, 2.0]}
+
+    def memory(self):
+        return self.means
+
+    def fit(self, task):
+        x = task.train.pooled - task.train.pooled.mean(axis=0)
+        self.known = self.memory()
+        self.known |= zip(task.labels.take(task.labels.seen).names, task.train_targets.T @ x)
+
+    def score(self, instances, labels):
+        nothing = np.zeros(instances.dim)
+        return instances.pooled @ np.array([self.known.get(n, nothing) for n in labels.names]).T
+
+class Caches(Remembers):
+    def memory(self):
+        return CACHE
+
+class Forgets(Remembers):
+    def memory(self):
+        return {}
+"""
 
 
 @dataclass
@@ -126,3 +162,20 @@ def built_in_methods():
 
 def method_named(spec):
     return choose("method", spec).plugin
+
+
+def tell(note):
+    """Leave a note for the test, from a run's own process."""
+    with Path("notes.pickle").open("ab") as file:
+        pickle.dump(note, file)
+
+
+def told():
+    """The notes that have been left since the last call."""
+    notes = []
+    with Path("notes.pickle").open("a+b") as file:
+        file.seek(0)
+        while file.peek(1):
+            notes.append(pickle.load(file))
+        file.truncate(0)
+    return notes

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
-from pydantic import ValidationError
 
-from zsbench._utils.errors import InputError, first_problem, some
+from zsbench._utils.errors import InputError, some
 from zsbench.core.dataset import Dataset, DatasetSource
 from zsbench.core.metric import Metric, checked_scores
 from zsbench.core.targets import SparseTargets, checked_targets
@@ -22,6 +21,7 @@ from zsbench.store.manifest import read_manifest
 from zsbench.store.runs import Store
 from zsbench.study.definition import Study, read_study
 from zsbench.study.executors.placement import Placement
+from zsbench.study.limits import MOST_RESEEDS, require_at_most
 from zsbench.study.plan import plan_study
 from zsbench.study.preview import DryRun
 from zsbench.study.progress import choose_progress
@@ -47,23 +47,24 @@ def run(
 
     `choices` are the keys of a study file, and replace those of `study`. `dataset`, `method`,
     `protocol`, `scenario` and `metric` each take a spec, a plugin object or a list of them.
-    `jobs`, `scheduler`, `threads`, `device`, `time_limit` and `pdb` say where the runs are made.
+    `jobs`, `scheduler`, `threads`, `device`, `time_limit`, `worker_timeout` and `pdb` say where
+    the runs are made.
     Bad input raises `InputError`. A plugin's fault does not raise: see `Results.failures`.
     """
     if calibrate and save_baseline is None:
         raise InputError("--calibrate does nothing without --save-baseline")
+    require_at_most("--calibrate", calibrate, MOST_RESEEDS)
     chosen, placement = _read_choices(study, choices)
-    threads = placement.threads_for_a_run
-    plan = plan_study(chosen, threads, device=placement.device)
+    plan = plan_study(chosen, placement.threads_for_a_run, device=placement.device)
     progress = choose_progress(quiet, placement.pdb)
     gate = None
     if save_baseline is not None:
         from zsbench.gate.gate import Gate  # Slow to import, and most commands need none.
 
-        gate = Gate(Path(save_baseline), threads, progress)
+        gate = Gate(Path(save_baseline), placement, progress)
     baseline = gate.prepare(chosen) if gate else None
     store = Store(Path(out).expanduser().absolute())
-    results = _announced(run_plan(plan, store, progress, force, placement.executor()))
+    results = _announced(run_plan(plan, store, progress, force, placement.execute))
     if gate and baseline:
         gate.save(baseline, results, calibrate)
     return results
@@ -78,10 +79,7 @@ def dry_run(study: AnyPath | None, out: AnyPath, force: bool, **choices: Any) ->
 def _read_choices(study: AnyPath | None, choices: Mapping[str, Any]) -> tuple[Study, Placement]:
     """What is to be run, and where."""
     where = {key: value for key, value in choices.items() if key in Placement.model_fields}
-    try:
-        placement = Placement(**where)
-    except ValidationError as error:
-        raise InputError(first_problem(error)) from None
+    placement = Placement.of(where)
     chosen = read_study(study, {key: value for key, value in choices.items() if key not in where})
     if not chosen.methods:
         names = some((entry.name for entry in discovery.entries("method")), 30)

@@ -26,7 +26,8 @@ class LSTM(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         # torch's CPU kernel always computes the features' gradient, which nothing needs. That
         # outweighs its speed where they are wide, and it gains little from bfloat16.
-        if x.is_cpu and (x.shape[2] >= WIDE_INPUT or torch.is_autocast_enabled("cpu")):
+        # On CUDA, autocast would run the kernel in float16, whichever type was asked for.
+        if torch.is_autocast_enabled(x.device.type) or (x.is_cpu and x.shape[2] >= WIDE_INPUT):
             return self.stepwise(x)
         return self.fused(x)[0]
 

@@ -42,65 +42,68 @@ def reachable_arrays(root):
     return [item for item in met.values() if isinstance(item, np.ndarray)]
 
 
+@dataclass
+class Spy(zsbench.Method):
+    def fit(self, task):
+        task.train_targets  # noqa: B018 - it is made on first use
+        samples.tell((task.replace(on_log=None), reachable_arrays(task)))
+
+    def score(self, instances, labels):
+        samples.tell(list(instances.ids))
+        return np.zeros((len(instances), len(labels)))
+
+
 def spy_on(content, protocol, **choices):
-    """The task that `fit` was given, and the ids that were then scored."""
-    tasks, scored = [], []
-
-    @dataclass
-    class Spy(zsbench.Method):
-        def fit(self, task):
-            tasks.append(task)
-
-        def score(self, instances, labels):
-            scored.extend(instances.ids)
-            return np.zeros((len(instances), len(labels)))
-
+    """The task that `fit` was given, what it could reach, and the ids that were then scored."""
     data = zsbench.Dataset(**content)
     results = zsbench.run(dataset=data, method=Spy, protocol=protocol, trials=1, **choices)
     assert not results.failures
-    return tasks[0], scored
+    (task, reachable), scored = samples.told()
+    return task, reachable, scored
 
 
-def rows_within(task):
-    floats = [array.ravel() for array in reachable_arrays(task) if array.dtype.kind == "f"]
+def rows_within(reachable):
+    floats = [array.ravel() for array in reachable if array.dtype.kind == "f"]
     return {int(value) - MARK for array in floats for value in array[array >= MARK]}
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_no_test_instance_can_be_reached_from_the_task(protocol):
-    task, scored = spy_on(marked(), protocol)
+    task, reachable, scored = spy_on(marked(), protocol)
     given = {*task.train.ids, *task.val.ids}
     assert scored
     assert not given & set(scored)
-    assert rows_within(task) == set(map(int, given))
-    texts = [array for array in reachable_arrays(task) if array.dtype.kind == "U"]
+    assert rows_within(reachable) == set(map(int, given))
+    texts = [array for array in reachable if array.dtype.kind == "U"]
     assert not set(np.concatenate(texts)) & set(scored)
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_only_seen_annotations_can_be_reached_from_the_task(protocol):
     content = marked()
-    task, _ = spy_on(content, protocol)
+    task, reachable, _ = spy_on(content, protocol)
     seen = task.labels.seen
     expected = content["targets"][task.train.ids.astype(int)][:, seen]
     assert np.array_equal(task.train_targets, expected)
-    annotations = [a for a in reachable_arrays(task) if a.ndim == 2 and a.dtype.kind != "f"]
+    annotations = [a for a in reachable if a.ndim == 2 and a.dtype.kind != "f"]
     assert {array.shape[1] for array in annotations} == {seen.sum()}
 
 
 def test_unseen_annotations_change_nothing_in_the_task():
     content = marked()
-    before, _ = spy_on(content, "ifs")
-    content["targets"][:, ~before.labels.seen] ^= 1
-    after, _ = spy_on(content, "ifs")
-    for one, other in zip(reachable_arrays(before), reachable_arrays(after), strict=True):
+    task, before, _ = spy_on(content, "ifs")
+    content["targets"][:, ~task.labels.seen] ^= 1
+    _, after, _ = spy_on(content, "ifs")
+    for one, other in zip(before, after, strict=True):
         assert np.array_equal(one, other)
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 def test_dev_never_touches_the_test_partition(protocol):
-    task, scored = spy_on(marked(partition=["train"] * 90 + ["test"] * 30), protocol, dev=True)
-    assert max(rows_within(task) | set(map(int, scored))) < 90
+    _, reachable, scored = spy_on(
+        marked(partition=["train"] * 90 + ["test"] * 30), protocol, dev=True
+    )
+    assert max(rows_within(reachable) | set(map(int, scored))) < 90
 
 
 def test_a_method_cannot_change_what_the_next_one_sees():
@@ -121,6 +124,6 @@ def test_a_method_cannot_change_what_the_next_one_sees():
 def test_ignored_cells_are_false_and_marked():
     content = marked()
     content["targets"][::2, :6] = -1
-    task, _ = spy_on(content, "supervised")
+    task, *_ = spy_on(content, "supervised")
     assert np.array_equal(task.val_ignored, content["targets"][task.val.ids.astype(int)] == -1)
     assert not (task.train_targets & task.train_ignored).any()

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -40,21 +41,21 @@ def edit(entry, value=None, **attributes):
 
 
 def given_to(reads="any", **choices):
-    tasks = []
-
     class Spy(samples.Ridge):
         reads_views = reads
 
         def fit(self, task):
-            tasks.append(task)
+            samples.tell(task.replace(on_log=None))
             super().fit(task)
 
     assert not zsbench.run(method=Spy, **RUN | choices).failures
-    return tasks[0]
+    return samples.told()[0]
 
 
 @pytest.mark.parametrize("limit", [0, 1 << 30], ids=["streamed", "loaded"])
-def test_a_view_follows_its_ids_whatever_the_order_of_the_file(monkeypatch, limit):
+def test_a_view_follows_its_ids_whatever_the_order_of_the_file(
+    monkeypatch, patches_reach_runs, limit
+):
     monkeypatch.setattr(reading, "STREAM_ABOVE_BYTES", limit)
     content = samples.entries(ids=[f"{n:03}" for n in np.random.default_rng(0).permutation(120)])
     numbered = np.array(content["ids"], int)[:, None, None] * np.ones((1, 6, 2), np.int8)
@@ -91,18 +92,18 @@ def test_views_and_spaces_leave_the_fingerprint_as_it_was():
     assert zsbench.load_dataset("joint.h5").fingerprint() == bare.fingerprint()
 
 
-def test_a_view_that_no_method_reads_is_never_read(monkeypatch):
-    read, original = [], reading.StreamedFeatures.__getitem__
+def test_a_view_that_no_method_reads_is_never_read(monkeypatch, patches_reach_runs):
+    original = reading.StreamedFeatures.__getitem__
     monkeypatch.setattr(
         reading.StreamedFeatures,
         "__getitem__",
-        lambda s, rows: read.append(rows) or original(s, rows),
+        lambda s, rows: Path("read").touch() or original(s, rows),
     )
     assert not zsbench.run(method=["cosine", "eszsl", "calibrated:method=eszsl"], **RUN).failures
-    assert read == []
+    assert not Path("read").exists()
     assert given_to("none").train.views == {}
     zsbench.run(method="local-cosine", **RUN)
-    assert read
+    assert Path("read").exists()
 
 
 def test_a_task_holds_no_test_row_of_a_view_in_memory():

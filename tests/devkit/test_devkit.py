@@ -3,6 +3,7 @@
 import json
 import tomllib
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -101,7 +102,28 @@ class MistakesItsViews(samples.Ridge):
         super().fit(task)
 
 
+class Remembers(Ridge):
+    """It keeps each label's classifier, and uses it whenever that label comes again."""
+
+    learnt = {}  # noqa: RUF012
+
+    def fit(self, task):
+        super().fit(task)
+        names = task.labels.take(task.labels.seen).names
+        means = task.train_targets.T @ task.train.pooled
+        Remembers.learnt |= dict(zip(names, means, strict=True))
+        self.known = {n: mean for n, mean in Remembers.learnt.items() if n not in names}
+
+    def score(self, instances, labels):
+        scores = super().score(instances, labels)
+        for column, name in enumerate(labels.names):
+            if name in self.known and len(self.known[name]) == instances.dim:
+                scores[:, column] = instances.pooled @ self.known[name]
+        return scores
+
+
 FAULTS = [
+    (Remembers, {"no state outlives fit"}, "Remembers.learnt"),
     (NeedsSequences, {"vector data"}, "one step"),
     (NeedsVectors, {"sequence data"}, "(b, T, d)"),
     (WrongShape, {"vector data", "sequence data"}, "Return numbers of shape (200, 24)"),
@@ -129,6 +151,32 @@ def test_a_faulty_method_fails_its_check_and_no_other(method, checks, advice):
     assert advice in failed[-1].message
     with pytest.raises(AssertionError, match=failed[0].check):
         check_method(method)
+
+
+@cache
+def square(number):
+    return number**2
+
+
+class Caches(Ridge):
+    def fit(self, task):
+        square(len(task.train))
+        super().fit(task)
+
+
+class ChangesTheType(Ridge):
+    def fit(self, task):
+        torch.set_default_dtype(torch.float64)
+        super().fit(task)
+
+
+@pytest.mark.parametrize(
+    ("method", "named"), [(Caches, "square"), (ChangesTheType, "default type")]
+)
+def test_state_that_changes_no_score_gets_a_warning(method, named):
+    (finding,) = (finding for finding in examine(method) if finding.status != "passed")
+    assert (finding.status, named in finding.message) == ("warned", True)
+    assert torch.get_default_dtype() == torch.float32
 
 
 def test_every_check_has_a_method_that_fails_it():

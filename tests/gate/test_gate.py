@@ -88,11 +88,12 @@ def leak_the_test_rows(monkeypatch):
     [(flip_the_loss, "FELL"), (shuffle_the_label_vectors, "FELL"), (leak_the_test_rows, "GAINED")],
 )
 def test_a_planted_bug_fails_though_the_store_holds_the_old_runs(
-    cli, save, monkeypatch, plant, verdict
+    cli, save, monkeypatch, request, plant, verdict
 ):
     save("-m", NETWORK)
     edit(both_directions=True)
     plant(monkeypatch)
+    request.getfixturevalue("patches_reach_runs")
     assert "0 to run" in cli("run", *STUDY, "-m", NETWORK).stderr
     assert verdict in cli("check", "base.json", status=1).stdout
 
@@ -291,3 +292,15 @@ def test_check_uses_the_baselines_threads_unless_told(cli, save):
     save("-m", "mine.py:Noisy", "--threads", 1)
     assert "on 1" in cli("check", "base.json").stderr
     assert "on 3" in cli("check", "base.json", "--threads", 3).stderr
+
+
+def test_a_baseline_records_its_device_and_is_checked_there(cli, save):
+    import torch
+
+    save("--device", "cpu")
+    assert read()["device"] == "cpu"
+    assert "Passed" in cli("check", "base.json", "--jobs", 2, "--device", "cpu").stdout
+    if not torch.cuda.is_available():
+        edit(device="cuda")
+        assert "made on a GPU" in cli("check", "base.json", status=2).stderr
+        assert "Passed" in cli("check", "base.json", "--device", "cpu").stdout

@@ -326,3 +326,13 @@ def test_a_list_may_be_a_workbook(header):
 
 def test_a_name_like_a_heading_is_a_name_further_down():
     assert read_names(write("a.csv", "cat\nlabel\ntag"), "label") == ["cat", "label", "tag"]
+
+
+def test_a_separator_is_idle_for_a_table_with_a_column_for_each_label(labels):
+    assert by_name(labels(WIDE.to_csv(), "--separator", ";")) == by_name(labels(WIDE.to_csv()))
+
+
+def test_a_column_of_ids_that_no_table_has_is_named(labels):
+    assert "`typo`" in labels(WIDE.to_csv(), "--id-column", "typo", status=2)
+    FEATURES.rename_axis("image").to_csv("features.csv")
+    assert by_name(labels(WIDE.to_csv(), "--id-column", "image")) == PRESENT

@@ -116,16 +116,13 @@ def test_an_edit_to_a_helper_alone_trains_again(install, module, helper, imports
     assert samples.values(edited) != samples.values(first)
 
 
-def test_old_code_in_memory_is_not_stored_as_the_new(install, caplog):
-    files = {"mine.py": METHOD.format(imports="from helper import sign")}
+def test_a_run_uses_the_code_on_disk_and_not_what_the_caller_has_imported(install):
+    files = {"mine.py": METHOD.replace("import zsbench", "import zsbench, helper")}
+    files["mine.py"] = files["mine.py"].format(imports="sign = helper.sign")
     site = install(files | {"helper.py": "def sign(): return 1"}, methods=["mine = mine:Mine"])
-    run(method="mine")
-    run(method="mine")
+    first = run(method="mine")
     (site / "helper.py").write_text("def sign(): return -1")
-    stale = run(method="mine")
-    assert "helper was edited after its import" in caplog.text
-    install({"helper.py": "def sign(): return -1"})
-    assert samples.values(run(method="mine")) != samples.values(stale)
+    assert samples.values(run(method="mine")) != samples.values(first)
 
 
 def test_an_edit_to_the_harness_trains_again_only_if_it_could_change_a_score():
@@ -272,10 +269,10 @@ def test_report_reads_the_latest_manifest_or_a_named_one():
 def test_a_pickled_run_depends_on_nothing_else():
     plan = plan_study(read_study(None, {"dataset": samples.SMALL, "method": "prior", "trials": 1}))
     planned = plan.runs[0]
-    expected = execute(planned, plan.measures, print).info.values
-    copy = pickle.loads(pickle.dumps((planned, plan.measures)))
+    expected = execute(planned, lambda: plan.measures, print).info.values
+    copy, measures = pickle.loads(pickle.dumps((planned, plan.measures)))
     release_dataset()
-    assert execute(*copy, print).info.values == expected
+    assert execute(copy, lambda: measures, print).info.values == expected
 
 
 def test_torch_is_seeded_for_a_method_that_imports_it_late(install):

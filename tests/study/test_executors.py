@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -77,19 +77,21 @@ def gone(process):
 
 
 @contextmanager
-def cluster(**environment):
-    """A scheduler's address, and its two workers by name, all on loopback."""
+def cluster(workers=("a", "b"), **environment):
+    """A scheduler's address, and its workers by name, all on loopback."""
     quiet = ["--host", "127.0.0.1", "--no-dashboard", "--scheduler-file", "scheduler.json"]
     scheduler = ["--port", 0, "--dashboard-address", "127.0.0.1:0", *quiet]
     worker = ["--nthreads", 1, "--no-nanny", "--dashboard-address", "127.0.0.1:0", *quiet]
     env = os.environ | environment
-    with started("distributed.cli.dask_scheduler", *scheduler):
+    with started("distributed.cli.dask_scheduler", *scheduler), ExitStack() as stack:
         until(lambda: Path("scheduler.json").exists() and "}" in Path("scheduler.json").read_text())
-        with (
-            started("distributed.cli.dask_worker", *worker, "--name", "a", env=env) as a,
-            started("distributed.cli.dask_worker", *worker, "--name", "b", env=env) as b,
-        ):
-            yield json.loads(Path("scheduler.json").read_text())["address"], {"a": a, "b": b}
+        processes = {
+            name: stack.enter_context(
+                started("distributed.cli.dask_worker", *worker, "--name", name, env=env)
+            )
+            for name in workers
+        }
+        yield json.loads(Path("scheduler.json").read_text())["address"], processes
 
 
 def test_serial_local_jobs_and_dask_give_the_same_table(cli):
@@ -110,7 +112,13 @@ def test_serial_local_jobs_and_dask_give_the_same_table(cli):
         "--view",
         "regions",
     ]
+    Path("stateful.py").write_text(samples.STATEFUL)
+    stateful = ["run", *STUDY, "--trials", 4, "--threads", 1, "--force", "-m"]
+    honest = cli(*stateful, "stateful.py:Forgets").stdout.replace("Forgets", "Remembers")
+    assert cli(*stateful, "stateful.py:Remembers").stdout == honest
+    assert cli(*stateful, "stateful.py:Remembers", "--jobs", 2).stdout == honest
     with cluster() as (address, _):
+        assert cli(*stateful, "stateful.py:Remembers", "--scheduler", address).stdout == honest
         assert cli(*command, "--out", "dask", "--scheduler", address).stdout == serial
         assert cli(*joint, "--out", "views", "--scheduler", address).stdout == cli(*joint).stdout
     assert "0 to run, 6 reused" in cli(*command, "--out", "dask").stderr
@@ -151,32 +159,53 @@ def test_on_dask_too_and_a_killed_worker_costs_only_time(cli, hold):
         hold.write_text("")
         with started("zsbench", *command, "--scheduler", address) as caller:
             child = psutil.Process(int(until(hold.read_text)))
-            next(worker for worker in workers.values() if worker.pid == child.ppid()).kill()
+            above = {process.pid for process in child.parents()}
+            next(worker for worker in workers.values() if worker.pid in above).kill()
             until(lambda: gone(child))
             hold.unlink()
             assert caller.communicate(timeout=90)[0] == cli(*command, "--out", "serial").stdout
 
 
 def test_a_worker_with_other_data_or_code_is_named(cli, install, tmp_path):
-    source = "from samples import Ridge\nclass Mine(Ridge): pass\n"
-    site = install({"mine.py": source}, methods=["mine = mine:Mine"])
+    files = {
+        "mine.py": "from samples import Ridge\nclass Mine(Ridge): pass\n",
+        "helper.py": "ALPHA = 1",
+    }
+    site = install(files, methods=["mine = mine:Mine"])
     theirs = tmp_path / "theirs"
     theirs.mkdir()
-    (theirs / "mine.py").write_text(source + "# edited")
-    Path("source.py").write_text(
-        "import os, samples, zsbench\n"
+    (theirs / "mine.py").write_text(files["mine.py"] + "# edited")
+    (theirs / "helper.py").write_text("ALPHA = 1000")
+    Path("own.py").write_text(
+        "import importlib, os, samples, zsbench\n"
         "class Varies(zsbench.DatasetSource):\n"
-        "    def load(self): return samples.dataset(seed=int(os.environ.get('OTHER', 0)))"
+        "    def load(self): return samples.dataset(seed=int(os.environ.get('OTHER', 0)))\n"
+        "class Helped(samples.Ridge):\n"
+        "    def fit(self, task):\n"
+        "        self.alpha = importlib.import_module('help' + 'er').ALPHA\n"
+        "        super().fit(task)"
     )
     paths = os.pathsep.join(map(str, [theirs, site, Path(samples.__file__).parent]))
     with cluster(PYTHONPATH=paths, OTHER="1") as (address, _):
-        methods = ["-m", "mine", "-m", "prior", "--trials", 1, "-p", "ifs"]
-        said = cli(
-            "run", "-d", "source.py:Varies", *methods, "--scheduler", address, status=1
-        ).stderr
-    code, data = (line for line in said.splitlines() if line.startswith("Error"))
-    assert ("on worker" in code, "are not the caller's" in code) == (True, True)
-    assert ("on worker" in data, "has changed" in data) == (True, True)
+        for choice, message in [
+            (["-d", samples.SMALL, "-m", "mine"], "are not the caller's: mine.py"),
+            (["-d", samples.SMALL, "-m", "own.py:Helped"], "are not the caller's: helper.py"),
+            (["-d", "own.py:Varies", "-m", "prior"], "has changed"),
+        ]:
+            command = ["run", *choice, "--trials", 1, "-p", "ifs", "--scheduler", address]
+            said = cli(*command, status=1).stderr
+            assert ("on worker" in said, message in said) == (True, True)
+    assert not list(Path("results/runs/store").iterdir())
+
+
+def test_a_cluster_without_workers_is_given_up_and_a_forced_run_is_kept(cli):
+    command = ["run", *STUDY, "-m", "prior"]
+    cli(*command)
+    with cluster(workers=()) as (address, _):
+        said = cli(*command, "--force", "--scheduler", address, "--worker-timeout", 1, status=2)
+    assert "has no worker: waiting up to 1 s" in said.stderr
+    assert "no worker came" in said.stderr
+    assert "0 to run, 3 reused" in cli(*command).stderr
 
 
 @pytest.mark.parametrize(
@@ -198,7 +227,7 @@ def test_a_signal_keeps_finished_runs_and_leaves_no_child(cli, hold, sent, where
         until(hold.read_text)
         until(lambda: list(Path("results/runs/store").glob("*.npz")))
         children = psutil.Process(caller.pid).children(recursive=True)
-        assert bool(children) == bool(where)
+        assert children
         caller.send_signal(sent)
         assert caller.wait(30) == (130 if sent == signal.SIGINT else -sent)
     until(lambda: all(map(gone, children)), 10)
@@ -236,6 +265,7 @@ def test_a_write_that_finds_no_room_is_named_and_loses_no_run(cli):
     [
         (["--jobs", 2, "--scheduler", "127.0.0.1:1"], "not both"),
         (["--jobs", 2, "--pdb"], "--pdb cannot"),
+        (["--worker-timeout", 5], "does nothing without --scheduler"),
         (["--time-limit", 0], "greater than 0"),
         (["--scheduler", "nonsense://127.0.0.1:1"], "cannot reach a Dask scheduler"),
     ],

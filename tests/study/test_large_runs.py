@@ -34,7 +34,7 @@ class BlockSize(zsbench.Method):
 
 
 @pytest.fixture
-def small_blocks(monkeypatch):
+def small_blocks(monkeypatch, patches_reach_runs):
     monkeypatch.setattr(core_method, "_MOST_CELLS_IN_ONE_CALL", 16 * 25)
     monkeypatch.setattr(core_method, "_BLOCK_CELLS", 16 * 25)
 
@@ -54,6 +54,7 @@ def test_only_a_transductive_method_scores_all_instances_at_once(small_blocks, t
 
 
 @pytest.mark.parametrize("name", ["cosine", "eszsl", "fast0tag", "sdl", "kernel-transfer", "prior"])
+@pytest.mark.usefixtures("patches_reach_runs")
 def test_no_dense_targets_are_made_for_a_method_that_must_scale(monkeypatch, name):
     data, dense, sizes = samples.joint_dataset(count=600), SparseTargets.dense, []
     monkeypatch.setattr("zsbench.core.targets._BLOCK_CELLS", 12 * 64)

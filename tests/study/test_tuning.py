@@ -1,6 +1,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import ClassVar
 
 import numpy as np
@@ -27,24 +28,25 @@ class Dial(samples.Ridge):
         if self.noise < 0:
             raise FloatingPointError("diverged")
         super().fit(task)
-        self.record = {"method": self, "task": task, "scored": set()}
-        FITS.append(self.record)
+        self.task = task.replace(on_log=None)
 
     def score(self, instances, labels):
-        self.record["scored"] |= set(instances.ids)
+        method = SimpleNamespace(alpha=self.alpha, noise=self.noise, sizes=self.sizes)
+        samples.tell({"method": method, "task": self.task, "scored": set(instances.ids)})
         scores = super().score(instances, labels)
         return scores + self.noise * np.random.standard_normal(scores.shape)
 
 
 def tune(method=Dial, **choices):
-    FITS.clear()
     usual = {
         "dataset": samples.dataset(count=300),
         "protocol": "ifs",
         "trials": 1,
         "tune_budget": 8,
     }
-    return zsbench.run(method=method, tune=True, **usual | choices)
+    results = zsbench.run(method=method, tune=True, **usual | choices)
+    FITS[:] = samples.told()
+    return results
 
 
 def stored(results, index=0):

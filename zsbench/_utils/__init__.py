@@ -1,6 +1,6 @@
 """Plumbing that knows nothing of zero-shot learning."""
 
 __all__ = [
-    "errors", "escaping", "files", "formats", "grouping", "hashing", "openmp", "prefetch",
-    "threads",
+    "errors", "escaping", "files", "forking", "formats", "grouping", "hashing", "imports",
+    "interrupts", "nesting", "openmp", "prefetch", "threads",
 ]  # fmt: skip

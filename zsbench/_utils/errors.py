@@ -50,15 +50,27 @@ def plugin_code(doing: str, blame: type[Exception] = PluginError) -> Iterator[No
 
 def plugin_traceback(error: BaseException | None) -> str:
     """From the first line outside zsbench that led to an error. It is empty if there is none."""
-    frames = traceback.extract_tb(error.__traceback__) if error else []
+    frames = _plugin_frames(error)
+    lines = ["Traceback (most recent call last):\n", *traceback.format_list(frames)]
+    return "".join(lines).rstrip() if frames else ""
+
+
+def where_raised(error: BaseException) -> str:
+    """The deepest line in the folder of the plugin's own code, in brackets; or nothing."""
+    if not (frames := _plugin_frames(error)):
+        return ""
+    home = Path(frames[0].filename).parent
+    frame = [frame for frame in frames if Path(frame.filename).parent == home][-1]
+    return f" ({Path(frame.filename).name}, line {frame.lineno})"
+
+
+def _plugin_frames(error: BaseException | None) -> list[traceback.FrameSummary]:
     harness = Path(__file__).parents[1]
 
     def is_ours(frame: traceback.FrameSummary) -> bool:
         return Path(frame.filename).is_relative_to(harness) or "contextlib" in frame.filename
 
-    theirs = list(dropwhile(is_ours, frames))
-    lines = ["Traceback (most recent call last):\n", *traceback.format_list(theirs)]
-    return "".join(lines).rstrip() if theirs else ""
+    return list(dropwhile(is_ours, traceback.extract_tb(error.__traceback__) if error else []))
 
 
 def require_extra(extra: str, purpose: str, *modules: str) -> None:

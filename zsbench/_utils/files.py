@@ -10,6 +10,7 @@ from pathlib import Path
 import platformdirs
 
 from zsbench._utils.errors import InputError
+from zsbench._utils.interrupts import hearing_ctrl_c, stop_if_interrupted
 
 _HIDDEN_FOLDERS = (".", "__MACOSX", "__pycache__")
 
@@ -21,9 +22,11 @@ def atomic_path(path: Path) -> Iterator[Path]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            yield temporary
-            with temporary.open("rb+") as file:
-                os.fsync(file.fileno())
+            with hearing_ctrl_c():
+                yield temporary
+                with temporary.open("rb+") as file:
+                    os.fsync(file.fileno())
+            stop_if_interrupted()
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)

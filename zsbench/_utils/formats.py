@@ -1,7 +1,9 @@
 """JSON files and archives of arrays that state their version, and load without running code."""
 
 import json
+import tokenize
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,11 +14,18 @@ from pydantic import BaseModel, ValidationError
 
 from zsbench._utils.errors import InputError, first_problem
 from zsbench._utils.files import atomic_path, write_text
+from zsbench._utils.nesting import parse_shallow
 
 M = TypeVar("M", bound=BaseModel)
 T = TypeVar("T")
 
 _STORABLE: dict[str, type] = {}
+# zipfile takes a changed bit in a member's flags for encryption or compression, and numpy parses
+# an array's header as Python.
+_DAMAGE = (
+    *(OSError, EOFError, KeyError, ValueError, RuntimeError, SyntaxError),
+    *(tokenize.TokenError, zipfile.BadZipFile, zlib.error),
+)
 
 
 class NewerFormat(InputError):
@@ -45,7 +54,7 @@ def write_json(path: Path, record: BaseModel) -> None:
 def read_json(path: Path, model: type[M]) -> M:
     """Read a record whose model gives its `format` and newest `version` as defaults."""
     try:
-        content = json.loads(path.read_bytes())
+        content = parse_shallow(json.loads, path.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f"cannot read {path} as JSON: {error}") from None
     fields = model.model_fields
@@ -64,16 +73,23 @@ def write_archive(path: Path, header: Mapping[str, Any], arrays: Mapping[str, An
 
 
 @contextmanager
-def open_archive(path: Path, name: str, version: int) -> Iterator[tuple[Any, Mapping[str, Any]]]:
-    """The header of an archive, and its arrays, which are read and verified on demand."""
+def open_archive(
+    path: Path, name: str, version: int, verify: bool = False
+) -> Iterator[tuple[Any, Mapping[str, Any]]]:
+    """The header of an archive, and its arrays, which are read on demand.
+
+    Each array's checksum is tested when it is read, or at once if `verify` is set.
+    """
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             header = json.loads(archive["header"].tobytes())
             check_format(path, header, name, version)
+            if verify and (member := archive.zip.testzip()):  # type: ignore[union-attr]
+                raise ValueError(f"{member} fails its checksum")
             yield header, archive
     except InputError:
         raise
-    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+    except _DAMAGE as error:
         raise InputError(f"{path} is damaged or is not a {name} file ({error})") from None
 
 

@@ -31,6 +31,12 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def file_stamp(path: str | Path) -> tuple[int, ...]:
+    """What changes when a file is written or replaced. The last is the time of that, in ns."""
+    status = Path(path).stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 def identity_of_blocks(blocks: Iterable[Any], dtype: Any, shape: tuple[int, ...]) -> list[Any]:
     """What stands in a digest for an array, from its runs of rows."""
     hashed = hashlib.sha256()

@@ -9,6 +9,7 @@ import click
 from zsbench import __version__
 from zsbench._utils.errors import InputError, PluginError
 from zsbench._utils.escaping import printable
+from zsbench._utils.interrupts import hearing_ctrl_c
 from zsbench._utils.openmp import SHORT_SPIN
 from zsbench.cli.data import data
 from zsbench.cli.listing import list_plugins
@@ -39,7 +40,8 @@ class Main(click.Group):
         logger, handler = logging.getLogger("zsbench"), StderrHandler()
         logger.addHandler(handler)
         try:
-            return super().invoke(ctx)
+            with hearing_ctrl_c():
+                return super().invoke(ctx)
         except (InputError, PluginError) as error:
             complain("Error", str(error))
             ctx.exit(2 if isinstance(error, InputError) else 1)

@@ -40,6 +40,8 @@ dev = click.option(
     default=None,
     help="Put the test partition away, and draw test sets from the rest.",
 )
+jobs = count("--jobs", help="Processes that share the cores.")
+device = partial(click.option, "--device", type=click.Choice(["auto", "cpu", "cuda"]))
 threads = count("--threads", help="Threads for each run.")
 calibrate = click.option(
     "--calibrate",

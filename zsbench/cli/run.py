@@ -46,12 +46,18 @@ from zsbench.cli.options import NEW_FILE
 @options.dev
 @options.tuning
 @options.precision
-@options.count("--jobs", help="Processes that share the cores.")
+@options.jobs
 @click.option("--scheduler", metavar="ADDRESS", help="Make the runs on a Dask cluster.")
+@click.option(
+    "--worker-timeout",
+    type=float,
+    metavar="SECONDS",
+    help="Give up if the cluster has no worker for this long.  [default: 3600]",
+)
 @options.threads
-@click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), help="[default: auto]")
+@options.device(help="[default: auto]")
 @click.option("--time-limit", type=float, metavar="SECONDS", help="A run that takes longer fails.")
-@click.option("--dry-run", is_flag=True, help="List what is stored and what would run, and stop.")
+@click.option("--dry-run", is_flag=True, help="List what would run and why, and stop.")
 @click.option("--force", is_flag=True, help="Train again, even where a run is stored.")
 @click.option("--pdb", is_flag=True, help="Open the debugger where a method raises.")
 @options.quiet
@@ -117,7 +123,9 @@ def _list_runs(study: str | None, output_format: str, **choices: Any) -> None:
 @click.option("--update", is_flag=True, help="Rewrite the file with the new scores.")
 @options.calibrate
 @click.option("--junit", type=NEW_FILE, help="Write JUnit XML.")
+@options.jobs
 @options.threads
+@options.device(help="[default: the baseline's own]")
 @options.quiet
 @options.output_format
 def check(baseline: Path, junit: Path | None, output_format: str, **choices: Any) -> None:
@@ -128,9 +136,11 @@ def check(baseline: Path, junit: Path | None, output_format: str, **choices: Any
     """
     from zsbench.gate.check_tables import check_records, check_tables, write_junit
     from zsbench.gate.gate import Gate
+    from zsbench.study.executors.placement import Placement
     from zsbench.study.progress import choose_progress
 
-    gate = Gate(baseline, choices.pop("threads"), choose_progress(choices.pop("quiet")))
+    where = options.given({name: choices.pop(name) for name in ("jobs", "threads", "device")})
+    gate = Gate(baseline, Placement.of(where), choose_progress(choices.pop("quiet")))
     found = gate.check(**options.given(choices))
     options.emit(output_format, partial(check_tables, found), partial(check_records, found))
     if junit:

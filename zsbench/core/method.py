@@ -21,6 +21,8 @@ from zsbench.core.views import ViewsRead
 _MOST_CELLS_IN_ONE_CALL = 1 << 27
 _BLOCK_CELLS = 1 << 25
 
+_latest_seed = 0
+
 
 @dataclass(frozen=True)
 class Range:
@@ -143,9 +145,16 @@ def _finite_scores(method: Method, test: Instances, labels: Labels) -> Array:
 
 
 def seed_everything(seed: int) -> None:
+    global _latest_seed
+    _latest_seed = seed
     random.seed(seed)
     np.random.seed(seed)
+    seed_late_torch()
+
+
+def seed_late_torch() -> None:
+    """Give torch the latest seed, if it is loaded. A method may import it during its fit."""
     if torch := sys.modules.get("torch"):
         # Seeding devices that are not there takes a quarter of a trivial run's time.
         generators = torch if torch.accelerator.is_available() else torch.default_generator
-        generators.manual_seed(seed)
+        generators.manual_seed(_latest_seed)

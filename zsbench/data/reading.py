@@ -1,7 +1,8 @@
 """Reads the dataset file: one HDF5 file, which users may also write with plain h5py."""
 
 import math
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -13,6 +14,7 @@ from pydantic import ValidationError
 
 from zsbench._utils.errors import InputError
 from zsbench._utils.formats import check_format
+from zsbench._utils.hashing import file_stamp
 from zsbench.core.arrays import Array
 from zsbench.core.dataset import Dataset
 from zsbench.core.recipe import Recipe
@@ -84,8 +86,9 @@ def _view(entry: h5py.HLObject) -> View:
 
 def _streamed(entry: h5py.Dataset) -> "StreamedFeatures":
     chunk_rows = (entry.chunks or (1,))[0]
-    path = Path(entry.file.filename)  # Another file, if the entry is a link to one.
-    return StreamedFeatures(path, entry.shape or (), entry.dtype, chunk_rows, entry.name)
+    path = Path(entry.file.filename).absolute()  # Another file, if the entry is a link to one.
+    shape = entry.shape or ()
+    return StreamedFeatures(path, shape, entry.dtype, chunk_rows, entry.name, file_stamp(path))
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,8 @@ class StreamedFeatures:
     dtype: np.dtype[Any]
     chunk_rows: int = 1
     entry: str = "features"
+    stamp: tuple[int, ...] | None = None
+    """Of the file when it was loaded. Rows of a later file would not be those of its targets."""
 
     @property
     def fits_in_memory(self) -> bool:
@@ -111,7 +116,7 @@ class StreamedFeatures:
             starts = np.flatnonzero(np.diff(wanted // self.chunk_rows, prepend=-1))
         else:
             starts = np.flatnonzero(np.diff(wanted, prepend=-2) > 1)
-        with h5py.File(self.path, "r") as file:
+        with self._unchanged(), h5py.File(self.path, "r") as file:
             features = file[self.entry]
             for start, stop in pairwise([*starts, len(wanted)]):
                 first, last = wanted[start], wanted[stop - 1]
@@ -120,6 +125,15 @@ class StreamedFeatures:
                 else:
                     x[start:stop] = features[first : last + 1][wanted[start:stop] - first]
         return x if np.array_equal(wanted, rows) else x[places]
+
+    @contextmanager
+    def _unchanged(self) -> Iterator[None]:
+        """The file is looked at last, which covers a change before the reading or during it."""
+        try:
+            yield
+        finally:
+            if self.stamp and self.path.exists() and file_stamp(self.path) != self.stamp:
+                raise InputError(f"{self.path} has changed since it was loaded")
 
 
 def _sparse_targets(group: h5py.Group) -> SparseTargets:

@@ -2,23 +2,30 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
-from functools import cached_property
-from importlib import import_module
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
 
-from zsbench._utils.errors import PLUGIN_FAULTS, Unsupported, describe_error, plugin_traceback
+from zsbench._utils.errors import (
+    PLUGIN_FAULTS,
+    PluginError,
+    Unsupported,
+    describe_error,
+    plugin_traceback,
+    some,
+)
 from zsbench._utils.hashing import digest
 from zsbench.core.arrays import Array
 from zsbench.core.instances import Instances
 from zsbench.core.method import Method, fit_method, seed_everything
-from zsbench.core.task import Labels
+from zsbench.core.task import Labels, OnLog
 from zsbench.devkit.toy import Toy, toy_problem
 from zsbench.metrics.average_precision import InstanceMAP, LabelMAP
 from zsbench.registry.choices import choose
+from zsbench.study.executors.processes import call_apart
 
 Check = Callable[["MethodUnderTest"], None]
 
@@ -91,7 +98,10 @@ class MethodUnderTest:
     """A method, and each of its fits, made once."""
 
     def __init__(self, method: Method) -> None:
+        from zsbench.devkit.lasting_state import LastingState  # It imports torch.
+
         self.method = method
+        self.lasting_state = LastingState(type(method))
         self._fits: dict[tuple[int, bool], ToyFit | BaseException] = {}
 
     def toy(self, steps: int, joint: bool, empty_labels: int = 0) -> Toy:
@@ -120,6 +130,16 @@ class MethodUnderTest:
             if isinstance(fit := self.attempt(steps), ToyFit):
                 return fit
         raise NotApplicable("the method gave no usable scores")
+
+    def fits_the_same_again(self) -> bool:
+        first = self.fit
+        again = ToyFit(self.method, self.toy(first.test.steps, first.joint))
+        return first.matches(again.scores, first.scores)
+
+    @cached_property
+    def is_repeatable(self) -> bool:
+        """Before any fit on other labels."""
+        return self.fits_the_same_again()
 
     @property
     def steady_fit(self) -> ToyFit:
@@ -165,9 +185,7 @@ def _inputs(subject: MethodUnderTest) -> None:
 
 @check("same seed, same scores")
 def _seeded(subject: MethodUnderTest) -> None:
-    first = subject.fit
-    again = ToyFit(subject.method, subject.toy(first.test.steps, first.joint))
-    if not first.matches(again.scores, first.scores):
+    if not subject.is_repeatable:
         raise BrokenRule(
             "two fits under one seed differ. Give `task.seed` to each generator that you make, as "
             "in `np.random.default_rng(task.seed)`, and keep no state in a class or a module"
@@ -278,10 +296,40 @@ def _transfer(subject: MethodUnderTest) -> None:
             )
 
 
+@check("no state outlives fit")
+def _lasting_state(subject: MethodUnderTest) -> None:
+    first = subject.fit
+    steps, reads = first.test.steps, subject.method.reads_views
+    with suppress(*PLUGIN_FAULTS):
+        ToyFit(subject.method, toy_problem(steps, 0, first.joint, reads, other_labels=True))
+    differs, changed = not subject.fits_the_same_again(), subject.lasting_state.changes()
+    if differs and not changed and not subject.is_repeatable:
+        raise NotApplicable("two fits in a row differ already")
+    if differs:
+        where = some(changed) or "a class, a module or a file"
+        raise BrokenRule(
+            "the scores depend on what was fitted before, so one task's seen labels can leak into "
+            f"the next. Keep what fit() learns in `self`, and not in {where}"
+        )
+    if changed:
+        raise Advice(
+            f"the method changes {some(changed)}, which outlives fit(). `zsbench run` starts each "
+            "run afresh, but a wrapper and `zsbench fit` make several fits in one process. Keep "
+            "what is learnt in `self`, and put a setting back when fit() ends"
+        )
+
+
 def examine(method: Any) -> list[Finding]:
-    """Every check on a method, given as a spec, a class or an object."""
-    subject = MethodUnderTest(choose("method", method).plugin)
-    import_module("zsbench.training")  # So that torch is seeded, even if it is imported late.
+    """Every check on a method, given as a spec, a class or an object, in a clean process."""
+    plugin = choose("method", method).plugin
+    try:
+        return call_apart(partial(_findings, plugin), lambda values: None)
+    except PluginError as error:
+        return [Finding("runs at all", "failed", str(error))]
+
+
+def _findings(method: Method, on_log: OnLog) -> list[Finding]:
+    subject = MethodUnderTest(method)
     findings = []
     for name, function in CHECKS.items():
         try:

@@ -25,16 +25,22 @@ class Toy(NamedTuple):
 
 
 def toy_problem(
-    steps: int, empty_labels: int = 0, joint: bool = False, reads: ViewsRead = "any"
+    steps: int,
+    empty_labels: int = 0,
+    joint: bool = False,
+    reads: ViewsRead = "any",
+    other_labels: bool = False,
 ) -> Toy:
     """The first `empty_labels` seen labels have no training positive.
 
-    A `joint` task has features, a view of regions and label vectors in one synthetic space.
+    A `joint` task has features, a view of regions and label vectors in one synthetic space. With
+    `other_labels`, the labels that are usually unseen are seen.
     """
     rng = np.random.default_rng(0)
     count, labels = _TRAIN + _VAL + _TEST, [f"label {number}" for number in range(_LABELS)]
     words = unit_length(rng.standard_normal((_LABELS, _WORD_SIZE)))
-    seen = rng.permutation(_LABELS) >= _UNSEEN
+    order = rng.permutation(_LABELS)
+    seen = order < _LABELS - _UNSEEN if other_labels else order >= _UNSEEN
     chances = rng.random((count, _LABELS))
     chances[: _TRAIN + _VAL, ~seen] = 1
     chances[:_TRAIN, np.flatnonzero(seen)[:empty_labels]] = 1

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
@@ -63,6 +63,7 @@ class Baseline(StrictRecord):
     overrides: list[Override] = []
     threads: PositiveInt | None = None
     """Those that gave the scores. The same number rounds in the same way."""
+    device: Literal["cpu", "cuda"] = "cpu"
     study: dict[str, Any]
     fingerprints: list[Fingerprint] = []
     rows: list[BaselineRow] = []

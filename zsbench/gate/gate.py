@@ -23,6 +23,8 @@ from zsbench.reports.rows import Row, RowKey, all_rows
 from zsbench.store.outcomes import Benchmark
 from zsbench.store.runs import Store
 from zsbench.study.definition import Study, study_from
+from zsbench.study.executors.placement import Placement
+from zsbench.study.limits import MOST_RESEEDS, require_at_most
 from zsbench.study.plan import Plan, plan_study
 from zsbench.study.progress import Progress
 from zsbench.study.runner import run_plan
@@ -49,7 +51,7 @@ class Gate:
     """One baseline file."""
 
     path: Path
-    threads: int | None
+    placement: Placement
     progress: Progress
 
     def prepare(self, study: Study) -> Baseline:
@@ -77,9 +79,9 @@ class Gate:
         """Train again, never reusing a run. Changed data is an error, unless it is updated."""
         if not 0 <= (tolerance or 0) < math.inf:
             raise InputError(f"--tolerance must be 0 or more points, not {tolerance}")
+        require_at_most("--calibrate", calibrate, MOST_RESEEDS)
         baseline = read_json(self.path, Baseline)
-        if baseline.threads and not self.threads:
-            self.threads = min(baseline.threads, usable_cores())
+        self.placement = _placed_as(baseline, self.placement)
         update = update or calibrate > 0
         if not baseline.rows and not update:
             raise InputError(f"{self.path} holds no scores to check")
@@ -112,12 +114,13 @@ class Gate:
                 lost.append(str(error))
             else:
                 usable.append(request)
-        plan = plan_study(study.model_copy(update={"methods": usable}), self.threads, reseed)
+        study = study.model_copy(update={"methods": usable})
+        plan = plan_study(study, self.placement.threads_for_a_run, reseed, self.placement.device)
         return dataclasses.replace(plan, broken_plugins=plan.broken_plugins + lost)
 
     def _train(self, plan: Plan) -> Results:
         with tempfile.TemporaryDirectory() as folder:
-            return run_plan(plan, Store(Path(folder)), self.progress, force=True)
+            return run_plan(plan, Store(Path(folder)), self.progress, True, self.placement.execute)
 
     def _require_same_data(self, baseline: Baseline, plan: Plan) -> None:
         before = {Benchmark.of(f): f for f in baseline.fingerprints}
@@ -158,12 +161,32 @@ class Gate:
         new = {k: row.model_copy(update={"tolerance": tolerances.get(k)}) for k, row in new.items()}
         if table == baseline.study:
             baseline.threads = max(outcome.threads or 1 for outcome in results.outcomes)
+            on_gpu = any(outcome.device == "cuda" for outcome in results.outcomes)
+            baseline.device = "cuda" if on_gpu else "cpu"
             baseline.rows, baseline.fingerprints = list(new.values()), fingerprints_of(plan)
         else:
             gone = {RowKey.of(row) for row in replaced} - set(new)
             kept = {RowKey.of(row): row for row in baseline.rows if RowKey.of(row) not in gone}
             baseline.rows = list((kept | new).values())
         baseline.write(self.path)
+
+
+def _placed_as(baseline: Baseline, asked: Placement) -> Placement:
+    """The baseline's own threads and device, unless others are asked for."""
+    threads, device = asked.threads, asked.device
+    if baseline.threads and not threads:
+        threads = min(baseline.threads, usable_cores())
+    if "device" not in asked.model_fields_set:
+        device = baseline.device
+    if device == "cuda":
+        from zsbench.training.runtime import resolve_device  # It imports torch.
+
+        if resolve_device("auto") != "cuda":
+            raise InputError(
+                "the baseline was made on a GPU, and torch finds none here. With --device cpu it "
+                "is checked on the CPU, where a network's scores will differ"
+            )
+    return asked.model_copy(update={"threads": threads, "device": device})
 
 
 def _rows_as_planned(results: Results, plan: Plan) -> list[Row]:

@@ -21,7 +21,7 @@ from zsbench.importers.layouts import arff, breakfast, charades, coco, nus_wide,
 from zsbench.importers.layouts.parts import parts_of
 from zsbench.importers.readers.archives import as_folder, is_archive
 from zsbench.importers.readers.name_lists import read_names
-from zsbench.importers.readers.table import row_numbers
+from zsbench.importers.readers.table import TableFile, row_numbers
 from zsbench.importers.sources.tables import TableColumns, is_table
 
 log = logging.getLogger(__name__)
@@ -55,6 +55,8 @@ def import_table(given: Given) -> str:
     if not annotations.ids and given["ids"]:
         annotations = _with_ids(annotations, read_names(given["ids"], "id"), table)
     with open_features(given, annotations.ids, None, columns, by_position=True) as (source, views):
+        if given["id_column"]:
+            _require_column(given["id_column"], annotations, table, features)
         if not annotations.ids:
             if source.files:
                 raise InputError(f"{table} has no ids: name its rows with --ids")
@@ -62,6 +64,14 @@ def import_table(given: Given) -> str:
                 log.warning("%s has no ids: its rows are taken in the features' order", table)
             annotations = _with_ids(annotations, source.names or row_numbers(source.count), table)
         return assemble(options, annotations, source, views, sort_labels=True)
+
+
+def _require_column(name: str, annotations: Annotations, table: Path, features: list[Path]) -> None:
+    """Each table falls back on `id`, since the name may be meant for the other."""
+    in_labels = [column.casefold() for column in annotations.roles.get("id", [])]
+    others = [path for path in features if path != table.resolve() and is_table(path)]
+    if name.casefold() not in in_labels and not any(TableFile(p, name).find(name) for p in others):
+        raise InputError(f"--id-column: no table of labels or features has a column `{name}`")
 
 
 def _with_ids(annotations: Annotations, ids: list[str], path: Path) -> Annotations:

@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,9 @@ from zsbench.models.records import Training, ViewRecord
 from zsbench.registry.choices import choose, load_source
 from zsbench.splits.protocols import Supervised
 from zsbench.study.definition import read_study
+from zsbench.study.executors.lanes import Lane
+from zsbench.study.executors.processes import call_apart
+from zsbench.study.machine import Machine
 from zsbench.study.tuning import search
 from zsbench.study.tuning.selection import draw_tuning_split
 from zsbench.study.tuning.spaces import space_of
@@ -94,9 +98,15 @@ def fit(
             if space := space_of(chosen, study.tune_space) if study.tune else {}:
                 judging = draw_tuning_split(study.selection, split, data, draw)
                 plan = search.Tuning(space, study.tune_budget, *judging)
-                tried = search.tune(
-                    chosen.plugin, plan, data, embedding, on_log or _ignore, **options
+                shared = search.Trial(
+                    chosen.plugin,
+                    data,
+                    embedding,
+                    training.seed,
+                    Machine(threads, precision, device),
                 )
+                Lane.expect("optuna")
+                tried = call_apart(partial(search.tune, shared, plan), on_log or _ignore)
                 tuned = search.best_of(tried).parameters
             trained = fit_method(chosen.plugin, task, **tuned)
         except Unsupported as reason:

@@ -7,6 +7,7 @@ from importlib import import_module
 from importlib.metadata import Distribution, distributions
 
 from zsbench._utils.errors import InputError, PluginError, plugin_code, unknown
+from zsbench.registry.surroundings import loading_plugin
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Entry:
         """Import the plugin's class, which must derive from `base`."""
         failing = f"{self.kind} {self.name} failed to load"
         try:
-            with plugin_code(failing):
+            with plugin_code(failing), loading_plugin():
                 found = reduce(getattr, self.attribute.split("."), import_module(self.module))
         except InputError as error:
             raise PluginError(f"{failing}: {error}") from error

@@ -17,6 +17,7 @@ from zsbench.registry.specs import format_value, parse_value
 P = TypeVar("P")
 
 _KEYWORDS = {"none": None, "true": True, "false": False}
+_LONGEST_SHOWN = 200
 
 
 def changed_parameters(plugin: object) -> dict[str, Any]:
@@ -105,4 +106,5 @@ def _invalid(name: str, key: str, text: str, error: ValidationError) -> InputErr
         problem["msg"].removeprefix("Input ").removeprefix("Value error, ")
         for problem in error.errors()
     )
-    return InputError(f"{name}: {key}={text} is not valid: {' or '.join(wanted)}")
+    shown = text if len(text) <= _LONGEST_SHOWN else f"{text[:_LONGEST_SHOWN]}..."
+    return InputError(f"{name}: {key}={shown} is not valid: {' or '.join(wanted)}")

@@ -9,6 +9,7 @@ from pathlib import PurePath
 from typing import Any
 
 from zsbench._utils.errors import InputError
+from zsbench._utils.nesting import MOST_LEVELS, TooDeep, parse_shallow
 
 # A quote opens a string only at the start of a value, so that `file=Bob's.txt` is a bare word.
 _TOKEN = re.compile(r"""(?<![^=,\[{\s])(?:"(?:\\.|[^"\\])*"|'[^']*')|.""", re.DOTALL)
@@ -35,7 +36,9 @@ def parse_spec(spec: str) -> tuple[str, dict[str, str]]:
 def parse_value(text: str) -> Any:
     """A TOML value, a list that may hold bare words, or a bare word."""
     try:
-        return tomllib.loads(f"value = {text}")["value"]
+        return parse_shallow(tomllib.loads, f"value = {text}")["value"]
+    except TooDeep as error:
+        raise InputError(f"cannot read {text[:40]}...: {error}") from None
     except tomllib.TOMLDecodeError:
         if text.startswith("[") and text.endswith("]"):
             return [parse_value(item) for item in _split_at_top_level(text[1:-1])]
@@ -76,6 +79,8 @@ def _split_at_top_level(text: str) -> list[str]:
     for token in _TOKEN.findall(text):
         if token in ("[", "{"):
             depth += 1
+            if depth > MOST_LEVELS:
+                raise InputError(f"cannot read {text[:40]}...: {TooDeep()}")
         elif token in ("]", "}"):
             depth -= 1
         if token == "," and depth == 0:

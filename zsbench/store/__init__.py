@@ -1,3 +1,6 @@
-"""Keeps finished runs under their keys, and each command's outcomes in a manifest."""
+"""Keeps finished runs under their keys, with what they read, and outcomes in manifests."""
 
-__all__ = ["keys", "manifest", "outcomes", "provenance", "runs", "truth", "usage"]
+__all__ = [
+    "code_origin", "dependencies", "keys", "libraries", "manifest", "outcomes", "provenance",
+    "recording", "runs", "truth", "usage", "watching",
+]  # fmt: skip

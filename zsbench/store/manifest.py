@@ -1,7 +1,9 @@
 """A manifest lists one command's runs and values, so that a report never mixes two commands."""
 
+import os
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
@@ -10,6 +12,7 @@ from zsbench._utils.errors import InputError, unknown
 from zsbench._utils.formats import read_json, write_json
 from zsbench.core.task import Precision
 from zsbench.core.views import FEATURES
+from zsbench.data.file import data_folders
 from zsbench.store.outcomes import Benchmark, Frozen, MeasureRecord, Outcome
 
 Layout = Literal["blocks", "paper"]
@@ -22,7 +25,8 @@ class TuningRecord(Frozen):
 
 class DatasetRecord(Frozen):
     source: str
-    """A spec or an absolute path, from which the dataset can be loaded again."""
+    """A spec or a path, from which the dataset can be loaded again."""
+    is_file: bool = False
     fingerprint: str
     embeddings: dict[str, str]
     synthetic: bool
@@ -71,11 +75,22 @@ class Manifest(StudyRecord):
     outcomes: list[Outcome] = []
     broken_plugins: list[str] = []
     """Faults that came before any run, such as a failed import."""
+    working_folder: str | None = None
+    """In a file, this and all other paths start from the store, so that the store can move."""
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     name = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}-{uuid.uuid4().hex[:4]}"
-    write_json(folder / "manifests" / f"{name}.json", manifest)
+    start = folder.resolve()
+
+    def from_store(path: str) -> str:
+        with suppress(ValueError):  # On Windows, no path leads to another drive.
+            return Path(os.path.relpath(Path(path).resolve(), start)).as_posix()
+        return path
+
+    portable = _with_paths(manifest, from_store, from_store)
+    portable = portable.model_copy(update={"working_folder": from_store(".")})
+    write_json(folder / "manifests" / f"{name}.json", portable)
 
 
 def manifest_paths(folder: Path) -> dict[str, Path]:
@@ -91,4 +106,34 @@ def read_manifest(folder: Path, name: str | None = None) -> Manifest:
     stem = max(paths) if name is None else Path(name).name.removesuffix(".json")
     if stem not in paths:
         raise unknown("manifest", stem, reversed(paths))
-    return read_json(paths[stem], Manifest)
+    manifest = read_json(paths[stem], Manifest)
+    start = folder.resolve()
+
+    def place(path: str, *others: Path) -> str:
+        """From the store; or else from the working folder, if the store has moved alone."""
+        from_store = os.path.normpath(start / path)
+        worked_in = os.path.normpath(start / (manifest.working_folder or "."))
+        places = [Path(from_store), Path(os.path.relpath(from_store, worked_in)), *others]
+        return str(next((own.resolve() for own in places if own.exists()), from_store))
+
+    def dataset_place(path: str) -> str:
+        folders = [Path(), *data_folders()]
+        return place(path, *(folder / Path(path).name for folder in folders))
+
+    return _with_paths(manifest, place, dataset_place)
+
+
+def _with_paths(
+    manifest: Manifest, change: Callable[[str], str], change_dataset: Callable[[str], str]
+) -> Manifest:
+    datasets = {}
+    for name, record in manifest.datasets.items():
+        # The first release wrote a file's absolute path, and did not mark it.
+        is_file = record.is_file or (
+            Path(record.source).is_absolute() and ".py:" not in record.source
+        )
+        source = change_dataset(record.source) if is_file else record.source
+        pictures = list(map(change, record.pictures))
+        datasets[name] = record.model_copy(update={"source": source, "pictures": pictures})
+    folders = {kind: change(folder) for kind, folder in manifest.folders.items()}
+    return manifest.model_copy(update={"datasets": datasets, "folders": folders})

@@ -119,6 +119,7 @@ class Outcome(Setting):
     tuned: Mapping[str, Any] | None = None
     seconds: float | None = None
     threads: int | None = None
+    device: str | None = None
     values: Mapping[str, Value] = {}
     """By the measures' keys."""
 

@@ -11,10 +11,13 @@ from zsbench._utils.files import require_writable
 from zsbench._utils.formats import NewerFormat, open_archive, write_archive
 from zsbench.core.arrays import Array
 from zsbench.core.targets import SparseTargets
+from zsbench.store.dependencies import Dependency
 from zsbench.store.outcomes import Frozen, Setting, Value
-from zsbench.store.truth import Truth, read_targets, targets_path, write_targets
+from zsbench.store.truth import Truth, read_targets, targets_path, verify_targets, write_targets
 
 FORMAT, VERSION = "zsbench-run", 2
+PLANNED_DIGITS, KEY_DIGITS = 20, 32
+"""A key starts with a digest of what was planned, and ends in one of what the run then read."""
 
 
 class Candidate(Frozen):
@@ -72,6 +75,12 @@ class RunInfo(Setting):
     has_scores: bool = True
     targets: str | None = None
     """The key of its split's targets. In version 1, each run's file holds a copy instead."""
+    key_parts: dict[str, str] = {}
+    """What was known before the run, by the words that name each part to the user."""
+    dependencies: tuple[Dependency, ...] | None = None
+    """What the method imported and read, if that was recorded."""
+    measure_dependencies: tuple[Dependency, ...] | None = None
+    """The same for the scenarios and metrics that are not zsbench's own."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +101,15 @@ class Store:
 
     def path(self, key: str) -> Path:
         return self.folder / "store" / f"{key}.npz"
+
+    def keys_by_plan(self) -> dict[str, list[str]]:
+        """The stored runs' keys by their planned parts, the latest first."""
+        found: dict[str, list[str]] = {}
+        for path in self.path("*").parent.glob("*.npz"):
+            found.setdefault(path.stem[:PLANNED_DIGITS], []).append(path.stem)
+        for keys in (keys for keys in found.values() if len(keys) > 1):
+            keys.sort(key=lambda key: self.path(key).stat().st_mtime_ns, reverse=True)
+        return found
 
     @property
     def targets_folder(self) -> Path:
@@ -114,8 +132,13 @@ class Store:
         targets = write_targets(self.targets_folder, run.truth.sparse_targets)
         self._write(run.info.model_copy(update={"targets": targets}), arrays)
 
-    def write_without_scores(self, info: RunInfo) -> None:
-        self._write(info.model_copy(update={"has_scores": False, "state": None}), {})
+    def keep(self, run: StoredRun | RunInfo) -> RunInfo:
+        """Store a finished run, which is its record alone if its scores are not kept."""
+        if isinstance(run, StoredRun):
+            self.write(run)
+            return run.info
+        self._write(run.model_copy(update={"has_scores": False, "state": None}), {})
+        return run
 
     def _write(self, info: RunInfo, arrays: dict[str, Array]) -> None:
         header = info.model_dump(mode="json") | {"version": VERSION}
@@ -136,6 +159,12 @@ class Store:
         if info.targets and not (path := targets_path(self.targets_folder, info.targets)).exists():
             raise InputError(f"{self.path(key)} needs {path}, which is missing")
         return info
+
+    def verify(self, info: RunInfo) -> None:
+        """Test the checksums of a run's arrays and of its targets."""
+        with open_archive(self.path(info.key), FORMAT, VERSION, verify=True):
+            if info.targets:
+                verify_targets(self.targets_folder, info.targets)
 
     def read(self, key: str) -> StoredRun:
         with open_archive(self.path(key), FORMAT, VERSION) as (header, arrays):

@@ -54,9 +54,15 @@ def read_targets(folder: Path, key: str) -> SparseTargets:
         return SparseTargets(*listed, header["width"], header["unlisted"])
 
 
+def verify_targets(folder: Path, key: str) -> None:
+    with open_archive(targets_path(folder, key), FORMAT, VERSION, verify=True) as (header, _):
+        if header["key"] != key:
+            raise ValueError("it holds another split")
+
+
 def _is_sound(folder: Path, key: str) -> bool:
     try:
-        read_targets(folder, key)
+        verify_targets(folder, key)
     except NewerFormat:
         raise
     except InputError:

@@ -1,6 +1,6 @@
 """Turns a study into settings and runs, and the runs into outcomes."""
 
 __all__ = [
-    "definition", "evaluation", "executors", "plan", "preview", "progress", "remeasure", "runner",
-    "sweeps", "tuning",
+    "definition", "evaluation", "executors", "limits", "machine", "plan", "preview", "progress",
+    "remeasure", "runner", "sweeps", "tuning",
 ]  # fmt: skip

@@ -28,19 +28,19 @@ class DatasetRef:
         dataset = load_source(source, dev)
         embeddings = {name: digest(matrix) for name, matrix in dataset.embeddings.items()}
         ref = cls(source, dev, dataset.fingerprint(), embeddings)
-        _latest[ref._content] = dataset
+        _latest[ref.content] = dataset
         return ref
 
     @property
-    def _content(self) -> str:
+    def content(self) -> str:
         return digest(self.source.spec, self.fingerprint, self.embeddings)
 
     def load(self) -> Dataset:
-        if self._content not in _latest:
+        if self.content not in _latest:
             self.of(self.source, self.dev)
-        if self._content not in _latest:
+        if self.content not in _latest:
             raise InputError(f"dataset {self.source.spec} has changed since the study began")
-        return _latest[self._content]
+        return _latest[self.content]
 
     def record(self) -> DatasetRecord:
         plugin, dataset = self.source.plugin, self.load()
@@ -48,6 +48,7 @@ class DatasetRef:
         recipe = dataset.recipe or Recipe()
         return DatasetRecord(
             source=str(plugin.path) if isinstance(plugin, DatasetFile) else self.source.spec,
+            is_file=isinstance(plugin, DatasetFile),
             fingerprint=self.fingerprint,
             embeddings=self.embeddings,
             synthetic=dataset.synthetic,

@@ -18,9 +18,11 @@ from pydantic import (
 )
 
 from zsbench._utils.errors import InputError, first_problem, unknown
+from zsbench._utils.nesting import parse_shallow
 from zsbench.core.task import Precision
 from zsbench.registry.choices import Request
 from zsbench.store.manifest import DatasetRecord, Layout, QuotedRow, StudyRecord, TuningRecord
+from zsbench.study.limits import MOST_CANDIDATES, MOST_TRIALS, require_at_most
 from zsbench.study.sweeps import swept
 from zsbench.study.tuning.selection import Selection
 from zsbench.study.tuning.spaces import SpaceName
@@ -109,7 +111,7 @@ def read_study(study: str | os.PathLike[str] | None, choices: Mapping[str, Any])
     """A study file's choices, each replaced by the one in `choices` if that is given."""
     path = None if study is None else find_study(os.fspath(study))
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path else {}
+        table = parse_shallow(tomllib.loads, path.read_text(encoding="utf-8-sig")) if path else {}
     except (OSError, ValueError) as error:
         raise InputError(f"{path}: {error}") from None
     return study_from(table, path, choices)
@@ -136,6 +138,8 @@ def study_from(table: Mapping[str, Any], path: Path | None, choices: Mapping[str
     except ValidationError as error:
         from_file = error.errors()[0]["loc"][0] not in given
         raise InputError(f"{where if from_file else ''}{first_problem(error)}") from None
+    require_at_most("trials", study.trials, MOST_TRIALS)
+    require_at_most("tune_budget", study.tune_budget, MOST_CANDIDATES)
     if sweep and study.methods:
         return study.model_copy(update={"methods": swept(study.methods, sweep)})
     return study

@@ -19,8 +19,9 @@ class DiskNeed(NamedTuple):
     free: int
 
     @classmethod
-    def of(cls, runs: Iterable[Run], store: Store) -> "DiskNeed":
-        """A run that replaces a stored one needs room for both only while it is written."""
+    def of(cls, runs: Iterable[Run], store: Store, force: bool) -> "DiskNeed":
+        """A forced run replaces a stored one, and needs room for both only while it is written."""
+        stored = store.keys_by_plan() if force else {}
         added, replaced, splits = 0, 0, {}
         for run in runs:
             split, size = run.split_summary, _BYTES_A_RECORD
@@ -28,8 +29,9 @@ class DiskNeed(NamedTuple):
                 labels = split.seen + split.unseen
                 size += _BYTES_A_SCORE * split.test * labels + _BYTES_A_NAME * (split.test + labels)
                 splits[run.dataset.fingerprint, split.fingerprint] = split.test
-            path = store.path(run.key)
-            held = min(size, path.stat().st_size) if path.exists() else 0
+            held = 0
+            if run.key in stored:
+                held = min(size, store.path(stored[run.key][0]).stat().st_size)
             added, replaced = added + size - held, max(replaced, held)
         folder = store.folder.absolute()
         existing = next(place for place in (folder, *folder.parents) if place.exists())

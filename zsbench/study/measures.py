@@ -13,6 +13,7 @@ from zsbench.core.arrays import Array
 from zsbench.core.metric import Metric
 from zsbench.core.scenario import Scenario
 from zsbench.metrics.grid import ScoreGrid
+from zsbench.metrics.ignored import CountingIgnored
 from zsbench.metrics.measuring import announce, measurement
 from zsbench.metrics.ranks import Rankings
 from zsbench.registry.choices import Choice, choose_all
@@ -33,6 +34,13 @@ class Measure:
     @property
     def key(self) -> str:
         return self.record.key
+
+
+def own_plugins(measures: Iterable[Measure]) -> list[object]:
+    """The scenarios and metrics that are not zsbench's, whose code a measure's key lacks."""
+    plugins = (choice.plugin for m in measures for choice in (m.scenario, m.metric))
+    unwrapped = (p.metric if isinstance(p, CountingIgnored) else p for p in plugins)
+    return [plugin for plugin in unwrapped if not type(plugin).__module__.startswith("zsbench.")]
 
 
 def choose_measures(study: Study, broken: list[str] | None = None) -> list[Measure]:

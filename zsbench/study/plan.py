@@ -1,6 +1,7 @@
 """Expands a study into runs. All bad input is found here, before anything trains."""
 
 import logging
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -22,6 +23,7 @@ from zsbench.store.manifest import DatasetRecord, StudyRecord
 from zsbench.store.outcomes import Benchmark, Setting, SplitSummary
 from zsbench.study.datasets import DatasetRef
 from zsbench.study.definition import Study
+from zsbench.study.limits import MOST_RUNS, require_at_most
 from zsbench.study.measures import Measure, choose_measures
 from zsbench.study.published import quoted_rows
 from zsbench.study.run import Run
@@ -56,6 +58,8 @@ def plan_study(
     protocols = choose_all("protocol", study.protocols, broken)
     measures = choose_measures(study, broken)
     methods = _plan_methods(study, broken)
+    sizes = [len(sources), len(protocols), len(methods), len(study.embeddings), len(study.views)]
+    require_at_most("the study's runs", study.trials * math.prod(filter(None, sizes)), MOST_RUNS)
     datasets: dict[str, DatasetRecord] = {}
     runs = []
     for source in sources:

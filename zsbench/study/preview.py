@@ -11,10 +11,11 @@ from zsbench.reports.tables import Table, cells
 from zsbench.splits.file import record_of, write_splits
 from zsbench.splits.leaks import find_leaks
 from zsbench.store.outcomes import Benchmark, SplitSummary, released_order
-from zsbench.store.runs import Store
+from zsbench.store.runs import RunInfo, Store
 from zsbench.study.definition import Study
 from zsbench.study.disk import DiskNeed
 from zsbench.study.plan import Plan, dataset_name, trial_splits
+from zsbench.study.reuse import Reuse
 from zsbench.study.run import Run
 
 
@@ -46,32 +47,42 @@ def save_splits(study: Study, folder: Path, force: bool) -> list[Path]:
 
 
 class DryRun:
-    """Which of a plan's runs would be reused."""
+    """Which of a plan's runs would be reused, and why a stored one would not be."""
 
     def __init__(self, plan: Plan, store: Store, force: bool) -> None:
         self.plan = plan
-        self.stored = {run for run in plan.runs if not force and self._is_stored(run, store)}
-        self.disk = DiskNeed.of((run for run in plan.runs if run not in self.stored), store)
-
-    def _is_stored(self, run: Run, store: Store) -> bool:
-        info = store.find(run.key)
-        if info is None or info.has_scores:
-            return info is not None
-        return not run.keep_scores and all(m.key in info.values for m in self.plan.measures)
+        self.stored: dict[Run, str] = {}
+        self.reasons: dict[Run, str] = {}
+        reuse = Reuse(plan, store)
+        for run in plan.runs:
+            found = reuse.find(run) or reuse.why_replanned(run)
+            if isinstance(found, RunInfo) and not force:
+                self.stored[run] = found.key
+            elif found:
+                self.reasons[run] = found if isinstance(found, str) else "--force is given"
+        self.disk = DiskNeed.of((run for run in plan.runs if run not in self.stored), store, force)
 
     def records(self) -> list[dict[str, Any]]:
-        records = (run.header() | {"stored": run in self.stored} for run in self.plan.runs)
-        return list(map(released_order, records))
+        records = []
+        for run in self.plan.runs:
+            found = {"key": self.stored.get(run, run.key), "stored": run in self.stored}
+            records.append(released_order(run.header() | found) | {"reason": self.reasons.get(run)})
+        return records
 
     def tables(self) -> list[Table]:
         tables = []
         for runs in grouped(self.plan.runs, lambda run: Benchmark.of(run.setting)):
             lines = []
             for trials in grouped(runs, lambda run: run.setting):
-                stored = len(self.stored.intersection(trials))
+                stored = len(self.stored.keys() & set(trials))
                 lines.append(cells(trials[0].method.name, str(stored), str(len(trials) - stored)))
             title = benchmark_title(runs[0].setting, self.plan.study)
-            tables.append(Table(title, ["Method", "Stored", "To run"], [lines]))
+            notes = dict.fromkeys(
+                f"A stored run of {run.method.name} is not reused: {self.reasons[run]}."
+                for run in runs
+                if run in self.reasons
+            )
+            tables.append(Table(title, ["Method", "Stored", "To run"], [lines], notes=list(notes)))
         if tables:
             to_run = len(self.plan.runs) - len(self.stored)
             tables[-1].notes.append(f"In all, {to_run} to run and {len(self.stored)} stored.")

@@ -19,26 +19,42 @@ from zsbench.core.task import labels_of
 from zsbench.registry import discovery
 from zsbench.registry.choices import Request, choose
 from zsbench.registry.parameters import typed_parameters
+from zsbench.store.dependencies import Present
+from zsbench.store.keys import anchors_of
 from zsbench.store.manifest import Manifest
-from zsbench.store.outcomes import MeasureRecord, Outcome
+from zsbench.store.outcomes import MeasureRecord, Outcome, Value
 from zsbench.store.runs import RunInfo, Store, StoredRun
 from zsbench.study.datasets import DatasetRef
 from zsbench.study.definition import Study, read_study
-from zsbench.study.measures import Measure, choose_measures, take_measures
+from zsbench.study.measures import Measure, choose_measures, own_plugins, take_measures
 
 ScoreAgain = Callable[[StoredRun], Iterable[Array]]
 """Gives the scores of all of a run's repeats, of which the store has only the first."""
 
 
-def with_all_measures(
-    store: Store, key: str, measures: Sequence[Measure], score_again: ScoreAgain
+def lacking(info: RunInfo, measures: Sequence[Measure], present: Present) -> list[Measure]:
+    """Those with no value that can be trusted. `present` is seen from the measures' plugins."""
+    edited = present.first_change(info.measure_dependencies)
+    return [
+        measure
+        for measure in measures
+        if measure.key not in info.values
+        or info.values[measure.key].error
+        or (edited and own_plugins([measure]))
+    ]
+
+
+def present_for(measures: Sequence[Measure]) -> Present:
+    return Present(anchors_of(own_plugins(measures)))
+
+
+def with_measures(
+    store: Store, info: RunInfo, missing: Sequence[Measure], score_again: ScoreAgain
 ) -> RunInfo:
-    """A stored run's record with a value for every measure, computing those that it lacks."""
-    info = store.read_info(key)
-    missing = [m for m in measures if m.key not in info.values or info.values[m.key].error]
+    """A stored run's record with values for more measures."""
     if not missing:
         return info
-    stored = store.read(key)
+    stored = store.read(info.key)
     if info.repeats == 1:
         values = take_measures(missing, [stored.scores], stored.truth)
     elif info.state is None:
@@ -46,21 +62,29 @@ def with_all_measures(
     else:
         with plugin_code(f"{info.method} cannot score again", InputError):
             values = take_measures(missing, score_again(stored), stored.truth)
-    info = info.model_copy(update={"values": info.values | values})
-    with suppress(InputError):  # A read-only store can still be reported on.
-        store.write(dataclasses.replace(stored, info=info))
-    return info
+    # What a plugin read in this process is not recorded, so its values are not kept.
+    kept = {m.key: values[m.key] for m in missing if not own_plugins([m])}
+    if kept:
+        with suppress(InputError):  # A read-only store can still be reported on.
+            store.write(dataclasses.replace(stored, info=_with_values(info, kept)))
+    return _with_values(info, values)
+
+
+def _with_values(info: RunInfo, values: dict[str, Value]) -> RunInfo:
+    return info.model_copy(update={"values": info.values | values})
 
 
 def outcome_fields(info: RunInfo, measures: Sequence[Measure]) -> dict[str, Any]:
     """What the outcome of a finished run takes from its stored record."""
     return {
+        "key": info.key,
         "floor": info.floor,
         "transductive": info.transductive,
         "open_vocabulary": info.open_vocabulary,
         "tuned": info.tuned,
         "seconds": info.tune_seconds + info.fit_seconds + info.score_seconds,
         "threads": info.provenance.get("threads"),
+        "device": info.provenance.get("device"),
         "values": {measure.key: info.values[measure.key] for measure in measures},
     }
 
@@ -88,23 +112,23 @@ def remeasure(manifest: Manifest, store: Store, scenarios: Any, metrics: Any) ->
             method = choose("method", outcome.method).plugin
             dataset = load(outcome.dataset)
             dataset = dataset.through(dataset.view_name(outcome.view), method.reads_views)
-            matrices = replay(stored, method, dataset)
-            if not np.allclose(first := next(matrices), stored.scores, rtol=1e-4, atol=1e-6):
-                raise InputError("its code has changed")
+            return replay(stored, method, dataset)
         except InputError as error:
             raise InputError(
                 f"a new metric needs {outcome.method} to score its repeats again, but: {error}"
             ) from None
-        return chain([first], matrices)
 
     def measured(outcome: Outcome) -> Outcome:
         if outcome.status != "done":
             return outcome
-        info = with_all_measures(store, outcome.key, measures, partial(score_again, outcome))
+        info = store.read_info(outcome.key)
+        missing = lacking(info, measures, present)
+        info = with_measures(store, info, missing, partial(score_again, outcome))
         return outcome.model_copy(update=outcome_fields(info, measures))
 
     broken = list(manifest.broken_plugins)
     measures = choose_measures(study, broken)
+    present = present_for(measures)
     outcomes = [measured(outcome) for outcome in manifest.outcomes]
     records = [measure.record for measure in measures]
     changes = {"measures": records, "outcomes": outcomes, "broken_plugins": broken}
@@ -132,4 +156,7 @@ def replay(stored: StoredRun, method: Method, dataset: Dataset) -> Iterator[Arra
     dataset = dataset.with_labels(np.isin(dataset.labels, stored.truth.labels))
     test = dataset.instances.take(np.searchsorted(dataset.ids, stored.ids))
     labels = labels_of(dataset, info.embedding, stored.truth.seen)
-    return score_matrices(method, test, labels, info.method_seed)
+    matrices = score_matrices(method, test, labels, info.method_seed)
+    if not np.allclose(first := next(matrices), stored.scores, rtol=1e-4, atol=1e-6):
+        raise InputError(f"{info.method} no longer gives its stored scores: its code has changed")
+    return chain([first], matrices)

@@ -1,18 +1,21 @@
 """One run: a method trains on one split and scores its test instances."""
 
-import pdb
 import sys
 import time
-import traceback
 from collections.abc import Callable, Generator, Sequence
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from zsbench._utils.errors import PLUGIN_FAULTS, InputError, Unsupported, describe_error
+from zsbench._utils.errors import (
+    PLUGIN_FAULTS,
+    InputError,
+    Unsupported,
+    describe_error,
+    where_raised,
+)
 from zsbench._utils.formats import pack
 from zsbench._utils.hashing import digest
 from zsbench.core.arrays import Array
@@ -23,15 +26,17 @@ from zsbench.core.split import Draw, Split, without_left_out
 from zsbench.core.task import OnLog, Precision, make_task
 from zsbench.registry.choices import Choice
 from zsbench.registry.specs import format_value
-from zsbench.store.keys import tuning_identity
+from zsbench.store.keys import training_identity, tuning_identity
 from zsbench.store.outcomes import Outcome, Setting, SplitSummary
 from zsbench.store.provenance import provenance
-from zsbench.store.runs import RunInfo, StoredRun
+from zsbench.store.runs import KEY_DIGITS, PLANNED_DIGITS, RunInfo, Store, StoredRun
 from zsbench.store.truth import Truth
+from zsbench.store.watching import add_plugins, dependencies_so_far, recording_apart, recording_into
 from zsbench.study.datasets import DatasetRef
 from zsbench.study.details import gather_details
-from zsbench.study.measures import Measure, take_measures
-from zsbench.study.tuning.search import Tuning, best_of, tune
+from zsbench.study.machine import Machine
+from zsbench.study.measures import Measure, own_plugins, take_measures
+from zsbench.study.tuning.search import Trial, Tuning, best_of, tune
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -56,16 +61,27 @@ class Run:
     keep_scores: bool
 
     @cached_property
+    def key_parts(self) -> dict[str, str]:
+        """All that is known to shape the scores before the run, by the words that name it."""
+        return {
+            "the dataset": self.dataset.fingerprint,
+            "the label vectors or views": self.inputs,
+            "the split": self.split_summary.fingerprint,
+            "the seed": str(self.seed),
+            "the precision": self.precision,
+            "the method or its parameters": self.method_identity,
+            "the tuning": tuning_identity(*self.tuning) if self.tuning else "",
+            "zsbench's training code": training_identity(),
+        }
+
+    @cached_property
     def key(self) -> str:
-        return digest(
-            self.dataset.fingerprint,
-            self.inputs,
-            self.split_summary.fingerprint,
-            self.seed,
-            self.precision,
-            self.method_identity,
-            self.tuning and tuning_identity(*self.tuning),
-        )[:32]
+        """The start of the key under which the run is stored."""
+        return digest(self.key_parts)[:PLANNED_DIGITS]
+
+    @property
+    def machine(self) -> Machine:
+        return Machine(self.threads, self.precision, self.device)
 
     @property
     def title(self) -> str:
@@ -88,51 +104,53 @@ class Run:
 
     def outcome(self, **result: Any) -> Outcome:
         result.setdefault("open_vocabulary", bool(self.method.plugin.open_vocabulary))
-        return Outcome(**self.header(), split=self.split_summary, **result)
+        return Outcome(**self.header() | result, split=self.split_summary)
 
 
 class Job(NamedTuple):
     run: Run
     measures: Sequence[Measure]
     on_log: OnLog
+    store: Store | None
 
 
 class Unfinished(NamedTuple):
     status: Literal["failed", "skipped"]
     reason: str
+    raised: bool = False
+    """Whether it failed by an exception, and not by the death of its process."""
 
 
-RunResult = StoredRun | RunInfo | Unfinished
-"""A finished run is its record alone if its scores are not kept."""
+RunResult = RunInfo | Unfinished | InputError
+"""The record of a run that is now stored, or why there is none. An error is the store's."""
 RunResults = Generator[tuple[int, RunResult], None, None]
 Executor = Callable[[Sequence[Job]], RunResults]
 """Yields each job's position and result, in any order. Closing it stops the rest."""
+LoadMeasures = Callable[[], Sequence[Measure]]
+"""It is called only once there are scores, so that a metric's module cannot change them."""
 
 
-def attempt(job: Job, debug: bool = False) -> RunResult:
+def attempt(
+    run: Run, load_measures: LoadMeasures, on_log: OnLog, store: Store | None
+) -> RunResult | StoredRun:
+    """A run stores itself where it can, which spares a copy of its scores."""
     try:
-        job.on_log({})
+        on_log({})
         with redirect_stdout(sys.stderr):
-            return execute(*job)
+            finished = execute(run, load_measures, on_log)
     except Unsupported as reason:
         return Unfinished("skipped", str(reason))
     except PLUGIN_FAULTS as error:
-        if debug:
-            traceback.print_exception(error)
-            pdb.post_mortem(error.__traceback__)
-        return Unfinished("failed", describe_error(error) + _where_raised(error))
+        return Unfinished("failed", describe_error(error) + where_raised(error), raised=True)
+    try:
+        with recording_into(None):
+            return store.keep(finished) if store else finished
+    except InputError as error:
+        return InputError(str(error))
 
 
-def in_this_process(jobs: Sequence[Job], debug: bool = False) -> RunResults:
-    for index, job in enumerate(jobs):
-        yield index, attempt(job, debug)
-
-
-def execute(run: Run, measures: Sequence[Measure], on_log: OnLog) -> StoredRun | RunInfo:
+def execute(run: Run, load_measures: LoadMeasures, on_log: OnLog) -> StoredRun | RunInfo:
     """Tune, train, score and measure. Whatever the method raises is passed on."""
-    # Loading torch before the first fit means that a method which imports it late is seeded too.
-    from zsbench.training.runtime import runtime
-
     dataset, split = without_left_out(run.load_dataset(), run.split)
     embedding = run.setting.embedding
     curve: list[dict[str, float]] = []
@@ -141,15 +159,16 @@ def execute(run: Run, measures: Sequence[Measure], on_log: OnLog) -> StoredRun |
         curve.append(values)
         on_log(values)
 
-    with runtime(run.threads, run.precision, run.device) as machine:
-        options = {"seed": run.seed, "precision": run.precision, "device": machine["device"]}
-        started = time.perf_counter()
-        candidates = []
-        if run.tuning:
-            candidates = tune(run.method.plugin, run.tuning, dataset, embedding, on_log, **options)
-        tuned = best_of(candidates).parameters if candidates else {}
-        tune_seconds = time.perf_counter() - started
+    started = time.perf_counter()
+    candidates = []
+    if run.tuning:
+        trial = Trial(run.method.plugin, dataset, embedding, run.seed, run.machine)
+        candidates = tune(trial, run.tuning, on_log)
+    tuned = best_of(candidates).parameters if candidates else {}
+    tune_seconds = time.perf_counter() - started
 
+    with run.machine.in_use() as machine:
+        options = {"seed": run.seed, "precision": run.precision, "device": machine["device"]}
         task = make_task(dataset, embedding, split, on_log=log, **options)
         started = time.perf_counter()
         method = fit_method(run.method.plugin, task, **tuned)
@@ -164,12 +183,20 @@ def execute(run: Run, measures: Sequence[Measure], on_log: OnLog) -> StoredRun |
         scores = next(matrices)
         score_seconds = time.perf_counter() - started
         truth = Truth(dataset.sparse_targets.take(split.test), dataset.labels, split.seen)
-        values = take_measures(measures, chain([scores], matrices), truth)
         details = gather_details(method, test, labels, truth) if run.keep_scores else None
+        dependencies = dependencies_so_far()
+        with recording_apart():
+            measures = load_measures()
+            add_plugins(own_plugins(measures))
+            values = take_measures(measures, chain([scores], matrices), truth)
+            measure_dependencies = dependencies_so_far() if own_plugins(measures) else None
 
     info = RunInfo(
         **dict(run.setting.model_copy(update={"dataset": run.dataset.source.spec})),
-        key=run.key,
+        key=(run.key + digest(dependencies))[:KEY_DIGITS],
+        key_parts=run.key_parts,
+        dependencies=dependencies,
+        measure_dependencies=measure_dependencies,
         parameters={k: format_value(v) for k, v in (parameters(run.method.plugin) | tuned).items()},
         seed=run.draw.seed,
         trial=run.draw.trial,
@@ -201,15 +228,3 @@ def _state_for_repeats(method: Method) -> tuple[Any, dict[str, Array]]:
             state = pack(method.state(), arrays)
             return state, {name: array.copy() for name, array in arrays.items()}
     return None, {}
-
-
-def _where_raised(error: BaseException) -> str:
-    """The deepest line in the folder of the method's own code."""
-    harness = Path(__file__).parents[1]
-    frames = traceback.extract_tb(error.__traceback__)
-    outside = [frame for frame in frames if not Path(frame.filename).is_relative_to(harness)]
-    if not outside:
-        return ""
-    home = Path(outside[0].filename).parent
-    frame = [frame for frame in outside if Path(frame.filename).parent == home][-1]
-    return f" ({Path(frame.filename).name}, line {frame.lineno})"

@@ -2,50 +2,56 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 
 from zsbench._utils.errors import InputError
-from zsbench._utils.formats import NewerFormat
+from zsbench._utils.grouping import grouped
 from zsbench.core.arrays import Array
 from zsbench.reports.results import Results
 from zsbench.store.manifest import Manifest, write_manifest
 from zsbench.store.outcomes import Outcome
-from zsbench.store.runs import NoScores, RunInfo, Store, StoredRun
+from zsbench.store.runs import RunInfo, Store, StoredRun
 from zsbench.study.datasets import release_dataset
 from zsbench.study.disk import DiskNeed
 from zsbench.study.plan import Plan
 from zsbench.study.progress import Progress
-from zsbench.study.remeasure import outcome_fields, replay, with_all_measures
-from zsbench.study.run import Executor, Job, Run, in_this_process
+from zsbench.study.remeasure import outcome_fields, replay, with_measures
+from zsbench.study.reuse import OneVersion, Reuse
+from zsbench.study.run import Executor, Job, Run, Unfinished
 
 log = logging.getLogger(__name__)
 
 
 def run_plan(
-    plan: Plan, store: Store, progress: Progress, force: bool, executor: Executor = in_this_process
+    plan: Plan, store: Store, progress: Progress, force: bool, executor: Executor
 ) -> Results:
     store.prepare()
+    outcomes: dict[Run, Outcome] = {}
+    versions = OneVersion()
+
+    def finished(run: Run, info: RunInfo, reused: bool) -> Outcome:
+        if name := versions.edited_code(run, info):
+            reason = f"{name} was edited during the study: run the command again"
+            return run.outcome(status="failed", reason=reason)
+        return run.outcome(reused=reused, **outcome_fields(info, plan.measures))
+
     try:
-        outcomes = {} if force else _stored_outcomes(plan, store)
-        pending = [run for run in plan.runs if run not in outcomes]
-        DiskNeed.of(pending, store).require()
+        for run, info in () if force else _stored_runs(plan, store):
+            outcomes[run] = finished(run, info, reused=True)
+        pending = _in_working_order([run for run in plan.runs if run not in outcomes])
+        DiskNeed.of(pending, store, force).require()
         # A method can reach its `on_log`, so that must not hold the run with its test rows.
-        jobs = [Job(run, plan.measures, partial(progress.log, run.title)) for run in pending]
-        with progress.study(len(pending), len(outcomes)), closing(executor(jobs)) as results:
-            for index, result in results if jobs else ():
+        jobs = [Job(run, plan.measures, partial(progress.log, run.title), store) for run in pending]
+        with progress.study(len(pending), len(outcomes)), ExitStack() as running:
+            for index, result in running.enter_context(closing(executor(jobs))) if jobs else ():
                 run = pending[index]
-                if isinstance(result, StoredRun):
-                    store.write(result)
-                    outcomes[run] = run.outcome(**outcome_fields(result.info, plan.measures))
-                elif isinstance(result, RunInfo):
-                    store.write_without_scores(result)
-                    outcomes[run] = run.outcome(**outcome_fields(result, plan.measures))
-                else:
-                    if result.status == "failed" and force:
-                        # An earlier success must not come back as if this had not happened.
-                        store.path(run.key).unlink(missing_ok=True)
+                if isinstance(result, InputError):
+                    raise result
+                if isinstance(result, Unfinished):
                     outcomes[run] = run.outcome(status=result.status, reason=result.reason)
+                else:
+                    outcomes[run] = finished(run, result, reused=False)
                 progress.finish(run.title, outcomes[run])
     finally:
         release_dataset()
@@ -59,25 +65,23 @@ def run_plan(
     return Results(manifest, store)
 
 
-def _stored_outcomes(plan: Plan, store: Store) -> dict[Run, Outcome]:
-    outcomes = {}
+def _in_working_order(runs: list[Run]) -> list[Run]:
+    """Runs that follow each other share a loaded dataset and an imported method."""
+    alike = grouped(runs, lambda run: (run.setting.dataset, run.method.spec, run.setting.view))
+    return [run for group in alike for run in group]
+
+
+def _stored_runs(plan: Plan, store: Store) -> Iterator[tuple[Run, RunInfo]]:
+    reuse = Reuse(plan, store)
     for run in plan.runs:
-        if not store.path(run.key).exists():
-            continue
-        try:
-            info = with_all_measures(store, run.key, plan.measures, partial(_score_again, run))
-        except NewerFormat:
-            raise
-        except NoScores:
-            log.warning(
-                "%s was stored without its scores, so a new metric trains it again", run.title
-            )
-        except InputError as error:
-            log.warning("%s; running it again", error)
-        else:
-            if info.has_scores or not run.keep_scores:
-                outcomes[run] = run.outcome(reused=True, **outcome_fields(info, plan.measures))
-    return outcomes
+        if isinstance(info := reuse.find(run), RunInfo):
+            try:
+                yield (
+                    run,
+                    with_measures(store, info, reuse.lacking(info), partial(_score_again, run)),
+                )
+            except InputError as error:
+                log.warning("%s; running it again", error)
 
 
 def _score_again(run: Run, stored: StoredRun) -> Iterator[Array]:

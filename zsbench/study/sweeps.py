@@ -1,6 +1,7 @@
 """A sweep is one method under every combination of some parameters' values."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
@@ -10,6 +11,7 @@ from zsbench.core.parameters import defaults, fresh
 from zsbench.registry.choices import Choice, Request, choose_all
 from zsbench.registry.file_specs import parse_file_spec
 from zsbench.registry.specs import format_value, parse_spec, parse_value
+from zsbench.study.limits import MOST_VARIANTS, require_at_most
 
 Sweep = Mapping[str, Sequence[Any]]
 
@@ -46,6 +48,8 @@ def _variants(method: Choice[Any], sweep: Sweep) -> list[Request]:
         raise InputError(f"{method.spec} fixes {min(fixed)}, which the sweep lists")
     if not own:
         return [method.request]
+    count = math.prod(len(sweep[key]) for key in own)
+    require_at_most(f"the variants of {method.spec} in the sweep", count, MOST_VARIANTS)
     variants = []
     for values in product(*(sweep[key] for key in own)):
         changes = dict(zip(own, values, strict=True))

@@ -66,11 +66,24 @@ def _hinge_sums(scores: Tensor, positive: Tensor, negative: Tensor, margin: floa
     """The negatives that violate a positive's margin are a tail of the sorted negatives."""
     ascending, order = scores.masked_fill(~negative, -torch.inf).contiguous().sort(dim=1)
     values = torch.where(negative.gather(1, order), ascending, 0)
-    tail_sums = pad(values.flip(1).cumsum(dim=1).flip(1), (0, 1))
+    tail_sums = pad(_running_sums(values.flip(1)).flip(1), (0, 1))
     bars = (scores - margin).contiguous()
     tail_starts = torch.searchsorted(ascending.detach(), bars.detach(), right=True)
     violations = tail_sums.gather(1, tail_starts) - (scores.shape[1] - tail_starts) * bars
     return (violations * positive).sum(dim=1)
+
+
+def _running_sums(values: Tensor) -> Tensor:
+    return values.cumsum(dim=1) if values.is_cpu else sums_by_doubling(values)
+
+
+def sums_by_doubling(values: Tensor) -> Tensor:
+    """Each row's running sums in a fixed order of additions, which CUDA's `cumsum` lacks."""
+    reach = 1
+    while reach < values.shape[1]:
+        values = values + pad(values[:, :-reach], (reach, 0))
+        reach *= 2
+    return values
 
 
 class _RankNetSums(torch.autograd.Function):

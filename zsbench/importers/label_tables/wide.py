@@ -23,10 +23,13 @@ _EMPTY, _STRAY = 2, 3
 
 def read_wide(columns: Columns) -> Annotations:
     table, options = columns.table, columns.options
-    if columns.value or options.separator:
-        flag = "--value-column" if columns.value else "--separator"
-        raise InputError(f"{flag} needs a column that lists labels: name it with --label-column")
+    if columns.value:
+        raise InputError(
+            "--value-column needs a column that lists labels: name it with --label-column"
+        )
     labels = columns.labels or _label_columns(columns)
+    if options.separator:
+        log.warning("%s has a column for each label, so --separator is not used", table.path)
     notes = [c for c in columns.others if table.holds_text(c) or flagged_part(c)]
     named = [columns.key, columns.partition, columns.group]
     texts: dict[str, list[str]] = defaultdict(list)

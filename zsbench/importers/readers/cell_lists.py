@@ -7,6 +7,8 @@ import warnings
 from contextlib import suppress
 from typing import Any
 
+from zsbench._utils.nesting import parse_shallow
+
 QUOTED = "|".join(rf"{mark}(?:[^{mark}\\]|\\.)*{mark}" for mark in "'\"")
 _WRAPPED = re.compile(r"(?:array|list|c)\((?P<inner>.*?)(?:,\s*dtype=[^)]*)?\)", re.DOTALL)
 _NAMING_KEYS = re.compile(r"choices|taxonomy|\w*labels?|tags?|names?")
@@ -24,8 +26,8 @@ def listed_in(cell: str) -> list[str]:
     """The items, or `ValueError` if they are in doubt."""
     if cell in _EMPTY:
         return []
-    with suppress(json.JSONDecodeError, RecursionError):
-        return _flattened(json.loads(cell))
+    with suppress(json.JSONDecodeError):
+        return _flattened(parse_shallow(json.loads, cell))
     if wrapped := _WRAPPED.fullmatch(cell):
         inner = wrapped["inner"].strip()
         cell = inner if inner.startswith("[") else f"[{inner}]"
@@ -49,7 +51,7 @@ def _literal(text: str) -> Any:
     try:
         with warnings.catch_warnings(action="ignore"):  # Of an unknown escape, which is kept.
             return ast.literal_eval(text)
-    except (SyntaxError, TypeError, ValueError, RecursionError):
+    except (SyntaxError, TypeError, ValueError, RecursionError, MemoryError):
         raise ValueError("it is neither JSON nor Python") from None
 
 

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from zsbench._utils.errors import InputError, some
+from zsbench._utils.nesting import parse_shallow
 
 MOST_BYTES = 2 << 30
 """Of a file or an array that must be read whole."""
@@ -95,7 +96,7 @@ def read_lines(path: Path) -> list[str]:
 
 def load_json(path: Path, **options: Any) -> Any:
     with reading(path), open_text(path) as file:
-        return json.load(file, **options)
+        return parse_shallow(json.load, file, **options)
 
 
 def check_size(what: object, size: int, remedy: str = "") -> None:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from zsbench._utils.errors import InputError, some, unknown
+from zsbench._utils.nesting import parse_shallow
 from zsbench.importers.readers.files import (
     check_size,
     inner_suffix,
@@ -176,7 +177,7 @@ def _json_content(path: Path, kind: str) -> Any:
     with open_text(path) as file:
         text = file.read()
     try:
-        content = json.loads(text)
+        content = parse_shallow(json.loads, text)
     except json.JSONDecodeError as error:
         if kind not in _JSON_LINES and error.msg != "Extra data":
             raise
@@ -185,7 +186,7 @@ def _json_content(path: Path, kind: str) -> Any:
     records = []
     for number, line in enumerate(text.split("\n"), 1):
         try:
-            records += [json.loads(line)] if line.strip() else []
+            records += [parse_shallow(json.loads, line)] if line.strip() else []
         except json.JSONDecodeError as error:
             raise InputError(f"{path}, line {number}: {error.msg}") from None
     return records

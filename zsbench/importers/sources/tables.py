@@ -13,6 +13,7 @@ import numpy as np
 
 from zsbench._utils.errors import InputError, some, unknown
 from zsbench._utils.files import cache_folder
+from zsbench._utils.nesting import parse_shallow
 from zsbench.core.arrays import Array
 from zsbench.importers.label_tables.partitions import PART_COLUMNS, flagged_part
 from zsbench.importers.readers.files import inner_suffix, open_text, reading, suffix
@@ -153,7 +154,8 @@ def _vectors(table: TableFile, column: str, rows: Rows) -> list[Array]:
             if text == VECTOR:
                 values = list(table.stored_value(column, line))
             else:  # JSON, or a list that numpy printed, with spaces alone between its numbers.
-                values = json.loads(text) if "," in text else text.strip("[]").split()
+                is_json = "," in text
+                values = parse_shallow(json.loads, text) if is_json else text.strip("[]").split()
             vectors.append(np.array(values, np.float32))
         except (TypeError, ValueError):
             raise table.error(

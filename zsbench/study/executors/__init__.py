@@ -1,1 +1,1 @@
-"""Makes runs in this process, in local child processes or on a Dask cluster."""
+"""Makes each run in a new process, on this machine or on a Dask cluster."""

@@ -1,23 +1,34 @@
-"""Runs on a Dask cluster. Each worker thread keeps a child process, which takes the risks."""
+"""Runs on a Dask cluster. Each worker thread keeps a lane, which takes the risks."""
 
 import logging
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from importlib import import_module
+from typing import Any
 
-from zsbench._utils.errors import InputError, describe_error, require_extra
-from zsbench.study.executors.pickling import JobPickler, PickledJob
-from zsbench.study.executors.processes import POLL_SECONDS, ChildProcess
+from zsbench._utils.errors import PLUGIN_FAULTS, InputError, describe_error, require_extra
+from zsbench.store.dependencies import ROOT, WORKING_FOLDER, Present
+from zsbench.store.keys import anchors_of
+from zsbench.store.runs import RunInfo, StoredRun
+from zsbench.study.executors.errands import ErrandMaker
+from zsbench.study.executors.lanes import POLL_SECONDS, Lane
+from zsbench.study.executors.messages import Errand
+from zsbench.study.executors.processes import expect_imports
+from zsbench.study.measures import own_plugins
 from zsbench.study.run import Job, RunResult, RunResults, Unfinished
 
 log = logging.getLogger(__name__)
 
 _CONNECT_SECONDS = 10
+_SECONDS_BETWEEN_LOOKS = 1
 
 _own = threading.local()
 
 
-def on_cluster(jobs: Sequence[Job], address: str, time_limit: float | None) -> RunResults:
+def on_cluster(
+    jobs: Sequence[Job], address: str, time_limit: float | None, worker_timeout: float
+) -> RunResults:
     require_extra("distributed", "--scheduler", "distributed")
     distributed = import_module("distributed")
     try:
@@ -25,41 +36,129 @@ def on_cluster(jobs: Sequence[Job], address: str, time_limit: float | None) -> R
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
-        if not client.nthreads():
-            log.warning("the scheduler at %s has no worker yet: waiting for one", address)
-        pickler, positions = JobPickler(), {}
+        expect_imports([job.run for job in jobs])
+        maker, positions, judge = ErrandMaker(), {}, _SameCode()
+        settings = client.id, time_limit, sorted(Lane.wanted)
         for index, job in enumerate(jobs):
-            if isinstance(pickled := pickler.pickled(job), Unfinished):
-                yield index, pickled
-            else:
-                future = client.submit(_on_worker, pickled, client.id, time_limit, pure=False)
-                positions[future] = index
-        for future in distributed.as_completed(list(positions), loop=client.loop):
             try:
-                result = future.result()
+                errand = maker.errand(job._replace(store=None))
+            except PLUGIN_FAULTS as error:
+                reason = f"cannot be sent to a worker: {describe_error(error)}"
+                yield index, Unfinished("failed", reason)
+            else:
+                positions[client.submit(_OnWorker(errand, *settings), pure=False)] = index
+        for future in _as_completed(client, list(positions), address, worker_timeout):
+            index = positions.pop(future)
+            try:
+                worker, result = future.result()
             except Exception as error:
-                result = Unfinished("failed", f"the cluster lost it: {describe_error(error)}")
+                yield index, Unfinished("failed", f"the cluster lost it: {describe_error(error)}")
+            else:
+                yield index, _accepted(jobs[index], result, worker, judge)
             future.release()
-            yield positions.pop(future), result
 
 
-def _on_worker(pickled: PickledJob, caller: str, time_limit: float | None) -> RunResult:
-    distributed = import_module("distributed")
-    worker = distributed.get_worker()
-    task = worker.state.tasks.get(worker.get_current_task())
-    # Each command gets a new process, and so the code as it is on disk by then.
-    if getattr(_own, "caller", caller) != caller:
-        _own.child.stop()
-    if not (hasattr(_own, "child") and _own.child.alive):
-        _own.child, _own.caller = ChildProcess(time_limit), caller
-    child: ChildProcess = _own.child
-    child.start(pickled)
-    while (result := child.poll(lambda values: None)) is None:
-        child.connection.poll(POLL_SECONDS)
-        if task is not None and task.state == "cancelled":  # The caller has gone.
-            child.stop()
-            # If the scheduler wants the task after all, it sends it again.
-            raise distributed.Reschedule
-    if isinstance(result, Unfinished) and result.status == "failed":
-        return Unfinished("failed", f"on worker {worker.name} ({worker.address}), {result.reason}")
-    return result
+def _as_completed(client: Any, futures: list[Any], address: str, timeout: float) -> Iterator[Any]:
+    """The wait for a worker starts again whenever the cluster has lost its last one."""
+    completed = import_module("distributed").as_completed(futures, loop=client.loop)
+    next_look, idle_since = 0.0, None
+    while not completed.is_empty():
+        if completed.has_ready():
+            yield next(completed)
+            continue
+        time.sleep(POLL_SECONDS / 5)
+        if (now := time.monotonic()) < next_look:
+            continue
+        next_look = now + _SECONDS_BETWEEN_LOOKS
+        if _has_workers(client):
+            idle_since = None
+        elif idle_since is None:
+            idle_since = now
+            log.warning(
+                "the scheduler at %s has no worker: waiting up to %g s for one (--worker-timeout)",
+                *(address, timeout),
+            )
+        elif now - idle_since >= timeout:
+            raise InputError(
+                f"no worker came to the scheduler at {address} in {timeout:g} s. Finished runs are "
+                "kept; start a worker, or allow longer with --worker-timeout"
+            )
+
+
+def _has_workers(client: Any) -> bool:
+    try:
+        return bool(client.nthreads())
+    except Exception:  # The scheduler has gone, which Dask reports in many ways.
+        return False
+
+
+class _SameCode:
+    """Sets what a worker's run imported and read against this machine."""
+
+    def __init__(self) -> None:
+        self._seen_from: dict[tuple[str, ...], Present] = {}
+        self._warned: set[str] = set()
+
+    def difference(self, job: Job, info: RunInfo) -> str | None:
+        """In the plugins' code or the files beside it. Any other only keeps the run from reuse."""
+        for plugins, used in [
+            ((job.run.method.plugin,), info.dependencies or ()),
+            (tuple(own_plugins(job.measures)), info.measure_dependencies or ()),
+        ]:
+            anchors = anchors_of(plugins)
+            here = self._seen_from.setdefault(tuple(anchors.values()), Present(anchors))
+            for dependency in used:
+                if change := here.first_change([dependency]):
+                    starts = {anchor for anchor, _ in dependency.places}
+                    is_beside_code = ROOT not in starts and bool(starts - {WORKING_FOLDER})
+                    if dependency.kind == "code" or is_beside_code:
+                        return dependency.name
+                    self._warn_once(change)
+        return None
+
+    def _warn_once(self, change: str) -> None:
+        if change not in self._warned:
+            self._warned.add(change)
+            log.warning("a worker's runs will not be reused on this machine, where %s", change)
+
+
+def _accepted(job: Job, result: Any, worker: str, judge: _SameCode) -> RunResult:
+    if isinstance(result, Unfinished):
+        reason = f"on worker {worker}, {result.reason}"
+        return Unfinished("failed", reason) if result.status == "failed" else result
+    info = result.info if isinstance(result, StoredRun) else result
+    if name := judge.difference(job, info):
+        reason = f"the code or files of {job.run.method.spec} are not the caller's: {name} differs"
+        return Unfinished("failed", f"on worker {worker}, {reason}")
+    assert job.store
+    return job.store.keep(result)
+
+
+class _OnWorker:
+    """An object and not arguments, since Dask takes the tuples among those for tasks."""
+
+    def __init__(
+        self, errand: Errand, caller: str, time_limit: float | None, slow_imports: list[str]
+    ) -> None:
+        self.errand, self.caller = errand, caller
+        self.time_limit, self.slow_imports = time_limit, slow_imports
+
+    def __call__(self) -> tuple[str, Any]:
+        distributed = import_module("distributed")
+        worker = distributed.get_worker()
+        task = worker.state.tasks.get(worker.get_current_task())
+        # Each command gets a new lane, and so the plugins as they are on disk by then.
+        if getattr(_own, "caller", None) != self.caller:
+            if hasattr(_own, "lane"):
+                _own.lane.stop()
+            _own.lane, _own.caller = Lane(self.time_limit), self.caller
+        Lane.wanted.update(self.slow_imports)
+        lane: Lane = _own.lane
+        lane.start(self.errand)
+        while (result := lane.poll(lambda values: None)) is None:
+            lane.wait()
+            if task is not None and task.state == "cancelled":  # The caller has gone.
+                lane.stop()
+                # If the scheduler wants the task after all, it sends it again.
+                raise distributed.Reschedule
+        return f"{worker.name} ({worker.address})", result

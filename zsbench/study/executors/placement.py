@@ -1,13 +1,19 @@
-"""Where runs are made: in this process, in local ones or on a cluster."""
+"""Where runs are made: on this machine or on a cluster."""
 
 import os
-from functools import partial
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, model_validator
 
+from zsbench._utils.errors import InputError, first_problem
 from zsbench._utils.threads import usable_cores
-from zsbench.study.run import Executor, in_this_process
+from zsbench.study.limits import MOST_JOBS
+from zsbench.study.run import Job, RunResults
+
+WORKER_TIMEOUT = 3600
+
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class Placement(BaseModel):
@@ -15,17 +21,27 @@ class Placement(BaseModel):
 
     model_config = ConfigDict(frozen=True, strict=True)
 
-    jobs: PositiveInt | None = None
+    jobs: Annotated[PositiveInt, Field(le=MOST_JOBS)] | None = None
     scheduler: str | None = None
     threads: PositiveInt | None = None
-    time_limit: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    time_limit: Seconds | None = None
+    worker_timeout: Seconds | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     pdb: bool = False
+
+    @classmethod
+    def of(cls, choices: Mapping[str, Any]) -> Self:
+        try:
+            return cls(**choices)
+        except ValidationError as error:
+            raise InputError(first_problem(error)) from None
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
         if self.jobs and self.scheduler:
             raise ValueError("give --jobs or --scheduler, not both")
+        if self.worker_timeout and not self.scheduler:
+            raise ValueError("--worker-timeout does nothing without --scheduler")
         if self.elsewhere and self.pdb:
             raise ValueError("--pdb cannot be used with --jobs, --scheduler or --time-limit")
         if self.elsewhere and not self.scheduler and os.name != "posix":
@@ -47,14 +63,17 @@ class Placement(BaseModel):
             return self.threads
         return max(1, usable_cores() // self.jobs) if self.jobs else 1
 
-    def executor(self) -> Executor:
-        """Only the one that is used is imported, as a stored study prints in under a second."""
+    def execute(self, jobs: Sequence[Job]) -> RunResults:
+        """An executor is imported only if there is a job, as a stored study prints at once."""
         if self.scheduler:
             from zsbench.study.executors.cluster import on_cluster
 
-            return partial(on_cluster, address=self.scheduler, time_limit=self.time_limit)
-        if self.elsewhere:
-            from zsbench.study.executors.processes import in_processes
+            patience = self.worker_timeout or WORKER_TIMEOUT
+            return on_cluster(jobs, self.scheduler, self.time_limit, patience)
+        if self.pdb:
+            from zsbench.study.executors.debugging import with_debugger
 
-            return partial(in_processes, count=self.jobs or 1, time_limit=self.time_limit)
-        return partial(in_this_process, debug=self.pdb)
+            return with_debugger(jobs)
+        from zsbench.study.executors.processes import in_processes
+
+        return in_processes(jobs, self.jobs or 1, self.time_limit)

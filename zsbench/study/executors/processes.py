@@ -1,121 +1,137 @@
-"""Runs in child processes, so that a crash or a hang costs only its own run."""
+"""Runs on this machine, so that no run's state, crash or hang reaches another."""
 
-import math
-import os
-import signal
-import socket
-import subprocess
+import logging
 import sys
-import time
 from collections import deque
-from collections.abc import Sequence
-from contextlib import suppress
-from multiprocessing.connection import Connection, wait
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from multiprocessing.connection import wait
+from typing import Any, TypeVar
 
-from zsbench._utils.openmp import SHORT_SPIN
+from zsbench._utils.errors import (
+    PLUGIN_FAULTS,
+    InputError,
+    PluginError,
+    Unsupported,
+    describe_error,
+    where_raised,
+)
+from zsbench._utils.forking import CAN_FORK, ProcessDied, call_in_fork
 from zsbench.core.task import OnLog
-from zsbench.study.executors.pickling import JobPickler, PickledJob
-from zsbench.study.run import Job, RunResult, RunResults, Unfinished
+from zsbench.study.executors.errands import ErrandMaker
+from zsbench.study.executors.lanes import POLL_SECONDS, Lane
+from zsbench.study.executors.messages import SLOW_IMPORTS, Errand, Work
+from zsbench.study.executors.parcels import Parcel
+from zsbench.study.machine import may_use_gpu
+from zsbench.study.run import Job, Run, RunResult, RunResults, Unfinished, attempt
 
-POLL_SECONDS = 0.1
+log = logging.getLogger(__name__)
 
-
-class ChildProcess:
-    """A process group that attempts one run at a time, and ends when this process does."""
-
-    def __init__(self, time_limit: float | None) -> None:
-        self.time_limit, self.deadline = time_limit, math.inf
-        ours, theirs = socket.socketpair()
-        watched, self._lifeline = os.pipe()
-        ends = (watched, theirs.fileno())
-        paths = os.pathsep.join(path or "." for path in sys.path)
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "zsbench.study.executors.child", *map(str, ends)],
-            env={**dict([SHORT_SPIN]), **os.environ, "PYTHONPATH": paths},
-            stdin=subprocess.DEVNULL,
-            stdout=2,
-            pass_fds=ends,
-            start_new_session=True,
-        )
-        os.close(watched)
-        theirs.close()
-        self.connection = Connection(ours.detach())
-
-    @property
-    def alive(self) -> bool:
-        return not self.connection.closed
-
-    def start(self, pickled: PickledJob) -> None:
-        self.deadline = math.inf
-        with suppress(OSError):  # `poll` will find that it has died.
-            self.connection.send(pickled)
-
-    def poll(self, on_log: OnLog) -> RunResult | None:
-        """How the run has ended, if it has."""
-        try:
-            while self.connection.poll():
-                message = self.connection.recv()
-                if not isinstance(message, dict):
-                    return message
-                if self.time_limit and self.deadline == math.inf:
-                    self.deadline = time.monotonic() + self.time_limit
-                on_log(message)
-                if time.monotonic() > self.deadline:
-                    break
-        except (EOFError, OSError):
-            with suppress(subprocess.TimeoutExpired):
-                self.process.wait(5)
-            return self._fail(_cause_of_death(self.process.returncode))
-        if self.process.poll() is not None:  # Its own children can keep the connection open.
-            return self._fail(_cause_of_death(self.process.returncode))
-        if time.monotonic() > self.deadline:
-            return self._fail(f"it passed the time limit of {self.time_limit:g} s")
-        return None
-
-    def stop(self) -> None:
-        if self.alive:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, signal.SIGKILL)
-            self.process.wait()
-            self.connection.close()
-            os.close(self._lifeline)
-
-    def _fail(self, reason: str) -> Unfinished:
-        self.stop()
-        return Unfinished("failed", reason)
+T = TypeVar("T")
 
 
-def _cause_of_death(status: int | None) -> str:
-    if status is None or status >= 0:
-        return f"its process exited with status {status}"
-    hint = ", as when memory runs out" if status == -signal.SIGKILL else ""
-    return f"its process died of signal {-status} ({signal.strsignal(-status)}){hint}"
-
-
-def in_processes(jobs: Sequence[Job], count: int, time_limit: float | None) -> RunResults:
-    waiting, pickler = deque(enumerate(jobs)), JobPickler()
-    idle: list[ChildProcess] = []
-    busy: dict[ChildProcess, int] = {}
+def in_processes(
+    jobs: Sequence[Job], count: int = 1, time_limit: float | None = None
+) -> RunResults:
+    if not CAN_FORK:
+        log.warning("this system cannot fork, so runs share one process and are never reused")
+        yield from ((index, _from_this_process(job)) for index, job in enumerate(jobs))
+        return
+    expect_imports([job.run for job in jobs])
+    waiting, maker = deque(enumerate(jobs)), ErrandMaker()
+    lanes = [Lane(time_limit, has_terminal=count == 1) for _ in range(min(count, len(jobs)))]
+    busy: dict[Lane, int] = {}
     try:
         ended: list[tuple[int, RunResult]] = []
         while waiting or busy or ended:
-            while waiting and len(busy) < count:
+            while waiting and len(busy) < len(lanes):
                 index, job = waiting.popleft()
-                if isinstance(pickled := pickler.pickled(job), Unfinished):
-                    ended.append((index, pickled))
+                try:
+                    errand = maker.errand(job)
+                except PLUGIN_FAULTS as error:
+                    yield index, _unsendable(job, error, time_limit)
                     continue
-                child = idle.pop() if idle else ChildProcess(time_limit)
-                busy[child] = index
-                child.start(pickled)
-            # Only now, so that the children work while their results are written.
+                lane = next(lane for lane in lanes if lane not in busy)
+                busy[lane] = index
+                lane.start(errand)
+            # Only now, so that the lanes work while their results are taken in.
             yield from ended
             ended = []
-            wait([child.connection for child in busy], POLL_SECONDS if busy else 0)
-            for child, index in list(busy.items()):
-                if (result := child.poll(jobs[index].on_log)) is not None:
-                    ended.append((busy.pop(child), result))
-                    if child.alive:
-                        idle.append(child)
+            if busy:
+                wait([lane.connection for lane in busy if lane.connection], POLL_SECONDS)
+            for lane, index in list(busy.items()):
+                if (result := lane.poll(jobs[index].on_log)) is not None:
+                    ended.append((busy.pop(lane), result))
     finally:
-        for child in (*idle, *busy):
-            child.stop()
+        for lane in lanes:
+            lane.stop()
+
+
+def expect_imports(runs: Sequence[Run]) -> None:
+    """Candidates are forks too, and each would import again what the warm process lacks."""
+    if any(run.tuning for run in runs):
+        Lane.expect("optuna", "torch", "torch._dynamo")
+    if any(may_use_gpu(device) for device in {run.device for run in runs}):
+        Lane.expect("torch")
+    Lane.expect(*(SLOW_IMPORTS.keys() & sys.modules.keys()))
+
+
+def call_apart(function: Callable[[OnLog], T], on_log: OnLog) -> T:
+    """Call a function in a clean process, or in a fork of this one if it cannot be sent there.
+
+    What it raises comes back as `Unsupported`, `InputError` or `PluginError`.
+    """
+    try:
+        parcel = Parcel.of(function) if CAN_FORK else None
+    except PLUGIN_FAULTS:
+        parcel = None
+    if parcel is None:
+        result = _in_fork_of_this_process(partial(_caught, lambda: function), on_log)
+    else:
+        Lane.expect("torch", "torch._dynamo")
+        lane = Lane(has_terminal=True)
+        try:
+            lane.start(Errand([], Work(partial(_caught, parcel.open))))
+            while (result := lane.poll(on_log)) is None:
+                lane.wait()
+        finally:
+            lane.stop()
+    if isinstance(result, Unfinished):
+        raise PluginError(result.reason)
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+def _caught(load: Callable[[], Callable[[OnLog], Any]], on_log: OnLog) -> Any:
+    try:
+        return load()(on_log)
+    except (Unsupported, InputError) as error:
+        return (Unsupported if isinstance(error, Unsupported) else InputError)(str(error))
+    except PLUGIN_FAULTS as error:
+        return PluginError(describe_error(error) + where_raised(error))
+
+
+def _unsendable(job: Job, error: BaseException, time_limit: float | None) -> RunResult:
+    if time_limit:
+        return Unfinished("failed", f"cannot be sent to a process: {describe_error(error)}")
+    return _from_this_process(job)
+
+
+def _from_this_process(job: Job) -> RunResult:
+    """What this process has imported and read is not known, so such a run is never reused."""
+    make = partial(attempt, job.run, lambda: job.measures, store=job.store)
+    return _in_fork_of_this_process(make, job.on_log)
+
+
+def _in_fork_of_this_process(function: Callable[[OnLog], Any], on_log: OnLog) -> Any:
+    def in_new_thread(send: OnLog) -> Any:
+        """OpenMP would wait for the helpers of the old one, which a fork does not have."""
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(function, send).result()
+
+    try:
+        return call_in_fork(in_new_thread if CAN_FORK else function, on_log)
+    except ProcessDied as death:
+        return Unfinished("failed", str(death))

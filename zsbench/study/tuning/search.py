@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from zsbench._utils.errors import PLUGIN_FAULTS, Unsupported, describe_error
+from zsbench._utils.errors import PLUGIN_FAULTS, PluginError, Unsupported, describe_error
+from zsbench._utils.forking import ProcessDied, call_in_fork
 from zsbench._utils.hashing import derive_seed
 from zsbench.core.arrays import Array
 from zsbench.core.dataset import Dataset
@@ -16,15 +18,28 @@ from zsbench.core.split import Split
 from zsbench.core.task import OnLog, make_task
 from zsbench.metrics.average_precision import InstanceMAP
 from zsbench.metrics.ranks import Rankings
+from zsbench.store.recording import Recording
 from zsbench.store.runs import Candidate
+from zsbench.store.watching import current_recording, finished_recording
+from zsbench.study.machine import Machine
 
 if TYPE_CHECKING:
     import optuna
 
 _REPEATS_BEFORE_RANDOM = 3
 
-Judge = Callable[[int, dict[str, Any]], float]
-"""From a candidate's number and parameters to its value."""
+Judge = Callable[[int, dict[str, Any]], Candidate]
+"""From a candidate's number and parameters to how it did."""
+
+
+class Trial(NamedTuple):
+    """All that the candidates of one run share."""
+
+    method: Method
+    dataset: Dataset
+    embedding: str
+    seed: int
+    machine: Machine
 
 
 class Tuning(NamedTuple):
@@ -36,33 +51,68 @@ class Tuning(NamedTuple):
     columns: Array
 
 
-def tune(
-    method: Method, tuning: Tuning, dataset: Dataset, embedding: str, on_log: OnLog, **options: Any
-) -> list[Candidate]:
-    """Fit and judge candidates for a method's parameters. `options` are those of their tasks."""
-    split, columns = tuning.split, tuning.columns
-    judged = dataset.instances.take(split.test).detached()
-    targets = dataset.sparse_targets.take(split.test)
+def tune(trial: Trial, tuning: Tuning, on_log: OnLog) -> list[Candidate]:
+    """Fit and judge candidates, each in a fork, so that this process stays clean for the real fit.
 
-    def judge(number: int, changes: dict[str, Any]) -> float:
+    A candidate that fails spends its place in the budget. If all fail, so does the search.
+    """
+    broken: list[Candidate] = []
+
+    def judge(number: int, changes: dict[str, Any]) -> Candidate:
         def log(values: dict[str, float]) -> None:
             on_log({"candidate": number, **values})
 
         log({})
-        task = make_task(dataset, embedding, split, on_log=log, **options)
-        fitted = fit_method(method, task, **changes)
-        matrices = score_matrices(fitted, judged, task.labels, task.seed)
-        rankings = (Rankings.of(scores, targets, columns) for scores in matrices)
-        return fmean(InstanceMAP().of_rankings(ranked) or 0.0 for ranked in rankings)
+        try:
+            attempt = partial(_attempt, trial, tuning, changes)
+            candidate, is_broken, recording = call_in_fork(attempt, log)
+        except ProcessDied as death:
+            return Candidate(parameters=changes, error=str(death))
+        if recording and (own := current_recording()):
+            own.absorb(recording)
+        if is_broken:
+            broken.append(candidate)
+        return candidate
 
-    return _search(tuning, parameters(method), derive_seed(options["seed"], "search"), judge)
+    tried = _search(tuning, parameters(trial.method), derive_seed(trial.seed, "search"), judge)
+    if all(candidate.error for candidate in tried):
+        fault = broken[-1] if broken else tried[0]
+        if not str(fault.error).startswith("its process"):
+            _value(trial, tuning, fault.parameters, on_log)  # To raise the error itself.
+        raise PluginError(fault.error)
+    return tried
+
+
+def _attempt(
+    trial: Trial, tuning: Tuning, changes: dict[str, Any], on_log: OnLog
+) -> tuple[Candidate, bool, Recording | None]:
+    """How a candidate did, whether it broke, and what it imported and read."""
+    try:
+        value, error, is_broken = _value(trial, tuning, changes, on_log), None, False
+    except PLUGIN_FAULTS as fault:
+        value, error, is_broken = None, describe_error(fault), not isinstance(fault, Unsupported)
+    return Candidate(parameters=changes, value=value, error=error), is_broken, finished_recording()
+
+
+def _value(trial: Trial, tuning: Tuning, changes: dict[str, Any], on_log: OnLog) -> float:
+    dataset, split = trial.dataset, tuning.split
+    with trial.machine.in_use() as machine:
+        options = {
+            "seed": trial.seed,
+            "precision": machine["precision"],
+            "device": machine["device"],
+        }
+        task = make_task(dataset, trial.embedding, split, on_log=on_log, **options)
+        fitted = fit_method(trial.method, task, **changes)
+        judged = dataset.instances.take(split.test).detached()
+        targets = dataset.sparse_targets.take(split.test)
+        matrices = score_matrices(fitted, judged, task.labels, task.seed)
+        rankings = (Rankings.of(scores, targets, tuning.columns) for scores in matrices)
+        return fmean(InstanceMAP().of_rankings(ranked) or 0.0 for ranked in rankings)
 
 
 def _search(tuning: Tuning, usual: Mapping[str, Any], seed: int, judge: Judge) -> list[Candidate]:
-    """Judge `budget` distinct candidates, or all if there are fewer. The first is `usual`.
-
-    A candidate that fails spends its place in the budget. If all fail, so does the search.
-    """
+    """Judge `budget` distinct candidates, or all if there are fewer. The first is `usual`."""
     import optuna  # Only a run that tunes pays for this.
 
     space = tuning.space
@@ -70,7 +120,6 @@ def _search(tuning: Tuning, usual: Mapping[str, Any], seed: int, judge: Judge) -
     sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=max(3, tuning.budget // 3))
     anywhere = optuna.samplers.RandomSampler(seed)
     tried: dict[str, Candidate] = {}
-    fault: BaseException | None = None
     repeats = 0
     with _quiet_optuna():
         study = optuna.create_study(direction="maximize")
@@ -84,16 +133,8 @@ def _search(tuning: Tuning, usual: Mapping[str, Any], seed: int, judge: Judge) -
                 study.tell(trial, state=optuna.trial.TrialState.FAIL)
                 continue
             repeats = 0
-            try:
-                candidate = Candidate(parameters=changes, value=judge(len(tried) + 1, changes))
-            except PLUGIN_FAULTS as error:
-                candidate = Candidate(parameters=changes, error=describe_error(error))
-                if fault is None or not isinstance(error, Unsupported):
-                    fault = error
-            tried[repr(changes)] = candidate
+            candidate = tried[repr(changes)] = judge(len(tried) + 1, changes)
             study.tell(trial, candidate.value or 0.0)
-    if fault and all(candidate.error for candidate in tried.values()):
-        raise fault
     return list(tried.values())
 
 

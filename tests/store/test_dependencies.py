@@ -1,0 +1,368 @@
+"""A stored run is reused only while all that it imported and read is unchanged."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import samples
+import zsbench
+from samples import trained
+from zsbench.api import dry_run
+from zsbench.data import reading
+
+METHOD = """
+import importlib, importlib.util, json, os, sys
+from dataclasses import dataclass
+from pathlib import Path
+import numpy as np
+import zsbench
+
+HERE = Path(__file__).parent
+{top}
+
+@dataclass
+class Mine(zsbench.Method):
+    given: Path = Path("none")
+    shift: int = 0
+    search_space = dict(shift=[0, 1])
+
+    def fit(self, task):
+        self.number = int({number})
+
+    def score(self, instances, labels):
+        noise = np.random.default_rng(self.number + self.shift).random((7, len(labels)))
+        return instances.pooled @ noise
+"""
+CHOICES = {"protocol": "ifs", "trials": 1, "scenario": "gzsl", "metric": "l-map", "quiet": True}
+
+
+@pytest.fixture(autouse=True)
+def own_imports(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    for name, module in list(sys.modules.items()):
+        if str(tmp_path) in str(getattr(module, "__dict__", {}).get("__file__")):
+            del sys.modules[name]
+
+
+def write(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(str(text))
+
+
+def plugin(number, top="", path="plugin/mine.py"):
+    write(path, METHOD.format(number=number, top=top))
+
+
+def run(method="plugin/mine.py:Mine", **choices):
+    results = zsbench.run(method=method, **{"dataset": samples.dataset()} | CHOICES | choices)
+    assert not results.failures
+    return results
+
+
+def reason(method="plugin/mine.py:Mine", **choices):
+    chosen = {"dataset": samples.dataset()} | CHOICES | choices
+    del chosen["quiet"]
+    return dry_run(None, "results/runs", False, method=method, **chosen).records()[0]["reason"]
+
+
+def assert_noticed(edit, named, **choices):
+    edit(1)
+    first = run(**choices)
+    assert trained(run(**choices)) == 0
+    edit(2)
+    assert named in reason(**choices)
+    second = run(**choices)
+    assert samples.values(first) != samples.values(second)
+    assert samples.values(second) == samples.values(run(**choices, out="fresh"))
+
+
+def text(path, form="{}"):
+    return lambda number: write(path, form.format(number))
+
+
+def module(path):
+    return text(path, "N = {}")
+
+
+def relink(number):
+    write(f"version{number}/n.txt", number)
+    Path("plugin/linked").unlink(missing_ok=True)
+    Path("plugin/linked").symlink_to(Path(f"version{number}").absolute())
+
+
+def save_hdf5(number):
+    with h5py.File("plugin/n.h5", "w") as file:
+        file["n"] = number
+
+
+def appear(path):
+    return lambda number: write(path, "") if number == 2 else None
+
+
+READ = "(HERE / 'config.json').read_text()"
+BY_PATH = (
+    "def load(path):\n  spec = importlib.util.spec_from_file_location('x', path)\n"
+    "  spec.loader.exec_module(loaded := importlib.util.module_from_spec(spec))\n  return loaded"
+)
+OPTIONAL = "try:\n  import extra_here\n  N = 1\nexcept ImportError:\n  N = 0"
+CASES = {
+    "a file beside it": (READ, "", text("plugin/config.json"), "config.json has changed"),
+    "read on import": ("N", f"N = {READ}", text("plugin/config.json"), "config.json"),
+    "in the working folder": ("open('n.txt').read()", "", text("n.txt"), "n.txt"),
+    "in a linked folder": ("(HERE / 'linked/n.txt').read_text()", "", relink, "n.txt"),
+    "past a link": ("(HERE / 'linked/n.txt').resolve().read_text()", "", relink, "linked"),
+    "through sys.path": (
+        "far_away.N",
+        "sys.path.insert(0, str(HERE.parent / 'lib')); import far_away",
+        module("lib/far_away.py"),
+        "far_away.py",
+    ),
+    "through importlib": (
+        "importlib.import_module('la' + 'te').N",
+        "",
+        module("plugin/late.py"),
+        "late.py",
+    ),
+    "by its path": ("load(HERE / '../x.py').N", BY_PATH, module("x.py"), "x.py"),
+    "by h5py": ("h5py.File(HERE / 'n.h5')['n'][()]", "import h5py", save_hdf5, "n.h5"),
+    "by another program": (
+        "subprocess.check_output(['sh', HERE / 'n.sh'])",
+        "import subprocess",
+        text("plugin/n.sh", "echo {}"),
+        "n.sh",
+    ),
+    "a file that appears": ("(HERE / 'flag').exists()", "", appear("plugin/flag"), "flag is new"),
+    "a listing": ("len(list(HERE.glob('*.cfg')))", "", appear("plugin/a.cfg"), "plugin has"),
+    "a module that appears": ("N", OPTIONAL, appear("plugin/extra_here.py"), "extra_here can"),
+}
+
+
+@pytest.mark.parametrize(("number", "top", "edit", "named"), CASES.values(), ids=CASES)
+def test_a_change_to_what_a_plugin_reads_trains_again(number, top, edit, named):
+    plugin(number, top)
+    assert_noticed(edit, named)
+
+
+def test_so_does_a_variable_that_it_asks_for_and_no_other(monkeypatch):
+    plugin("os.environ.get('NUMBER') or dict(os.environ)")
+    assert_noticed(lambda number: monkeypatch.setenv("NUMBER", str(number)), "variable NUMBER")
+    monkeypatch.setenv("UNRELATED", "1")
+    assert trained(run()) == 0
+
+
+def test_so_does_an_array_inside_its_package(install):
+    source = METHOD.format(number="np.load(HERE / 'n.npy')", top="")
+    site = install({"mine/__init__.py": source}, methods=["mine = mine:Mine"])
+    assert_noticed(lambda number: np.save(site / "mine/n.npy", number), "n.npy", method="mine")
+
+
+def test_so_does_another_version_of_a_library():
+    def upgrade(number):
+        shutil.rmtree("site-packages", ignore_errors=True)
+        write("site-packages/some_library/__init__.py", f"N = {number}")
+        info = Path(f"site-packages/Some.Dist-{number}.0.dist-info")
+        write(info / "METADATA", f"Name: Some.Dist\nVersion: {number}.0")
+        write(info / "RECORD", "some_library/__init__.py,,")
+
+    sys.path.append(str(Path("site-packages").absolute()))
+    plugin("importlib.import_module('some_library').N")
+    assert_noticed(upgrade, "Some.Dist was 1.0, and is 2.0")
+
+
+def test_so_does_a_module_that_hides_the_one_that_was_used():
+    def shadow(number):
+        write(f"place{number}/hidden.py", f"N = {number}")
+        sys.path.insert(0, str(Path(f"place{number}").absolute()))
+
+    plugin("importlib.import_module('hidden').N")
+    assert_noticed(shadow, "hidden.py has changed")
+
+
+def test_so_does_a_file_that_only_a_losing_candidate_read():
+    plugin(f"{READ} if self.shift else 0")
+    write("plugin/config.json", 1)
+    run(tune=True)
+    write("plugin/config.json", 2)
+    assert trained(run(tune=True)) == 1
+
+
+def test_an_edit_of_the_same_size_in_the_same_second_is_not_hidden_by_bytecode():
+    def edit(number):
+        write("plugin/quick.py", f"N = {number}")
+        os.utime("plugin/quick.py", (1e9, 1e9))
+        if number == 1:
+            subprocess.run([sys.executable, "-m", "compileall", "-q", "plugin"], check=True)
+
+    plugin("importlib.import_module('quick').N")
+    assert_noticed(edit, "quick.py")
+
+
+def test_an_edited_file_of_a_metric_is_measured_again_without_training():
+    plugin(1)
+    write(
+        "metric.py",
+        "import zsbench\nclass Mine(zsbench.Metric):\n"
+        "  def compute(self, scores, targets): return float(open('value.txt').read())",
+    )
+    for value, trains in [(0.25, 1), (0.25, 0), (0.75, 0), (0.5, 0)]:
+        write("value.txt", value)
+        results = run(metric="metric.py:Mine")
+        assert (results.rows[0].mean, trained(results)) == (value, trains)
+
+
+def test_what_a_run_writes_does_not_keep_it_from_being_reused():
+    work = """
+import tempfile
+def work():
+    if not Path("logs/log").exists():
+        Path("logs").mkdir()
+    print(1, file=open("logs/log", "a"))
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(folder + "/x", 1)
+        return np.load(folder + "/x.npy")"""
+    plugin("work()", work)
+    assert [trained(run(trials=2)) for _ in range(2)] == [2, 0]
+
+
+def test_an_undone_edit_finds_its_old_run_and_an_old_manifest_keeps_its_scores():
+    plugin(READ)
+    made = []
+    for number in (1, 2, 1):
+        write("plugin/config.json", number)
+        made.append(run())
+    assert list(map(trained, made)) == [1, 1, 0]
+    for results in made:
+        stored = results.stored_run(results.outcomes[0])
+        assert (
+            zsbench.evaluate(stored.scores, stored.truth.targets, "l-map") == results.rows[0].mean
+        )
+
+
+def test_a_word_that_names_a_folder_is_still_a_word():
+    for name in ("svm", "logistic"):
+        Path(name).mkdir()
+    found = [run(f"conse:classifier={name}") for name in ("svm", "logistic")]
+    assert list(map(trained, found)) == [1, 1]
+    assert found[0].rows[0].mean != found[1].rows[0].mean
+
+
+def test_a_dry_run_names_the_part_of_the_plan_that_changed(cli):
+    samples.write_plain("data.h5", samples.entries())
+    command = ["run", "-d", "data.h5", "-m", "prior", "-p", "ifs"]
+    cli(*command)
+    samples.write_plain("data.h5", samples.entries(seed=1))
+    assert (
+        "prior is not reused: there is a change in the dataset" in cli(*command, "--dry-run").stdout
+    )
+
+
+def test_a_class_in_a_script_is_reused_while_the_variables_that_it_uses_are_equal():
+    samples.write_plain("data.h5", samples.entries())
+    ending = f"print(zsbench.run(dataset='data.h5', method=Mine, **{CHOICES}).outcomes[0].reused)"
+    write("script.py", METHOD.format(number="N", top="N = sys.argv[1]") + ending)
+    said = [subprocess.check_output([sys.executable, "script.py", n]).strip() for n in "112"]
+    assert said == [b"False", b"True", b"False"]
+
+
+def test_a_helper_that_is_edited_during_a_study_mixes_no_row_and_is_never_reused():
+    plugin("importlib.import_module('helped').N + 0 * (HERE / 'helped.py').write_text('N = 2')")
+    write("plugin/helped.py", "N = 1")
+    choices = {"dataset": samples.dataset(), "method": "plugin/mine.py:Mine"} | CHOICES
+    (failure,) = zsbench.run(**choices | {"trials": 2}).failures
+    assert "trial 1: helped.py was edited during the study" in failure
+    assert samples.values(run(trials=2)) == samples.values(run(trials=2, out="fresh"))
+
+
+def test_a_streamed_dataset_that_is_replaced_fails_its_runs(monkeypatch):
+    monkeypatch.setattr(reading, "STREAM_ABOVE_BYTES", 0)
+    samples.write_plain("other.h5", samples.entries(seed=1))
+    data = zsbench.load_dataset(samples.write_plain("data.h5", samples.entries()))
+    plugin("not os.path.exists('other.h5') or os.replace('other.h5', 'data.h5') or 1")
+    results = zsbench.run(dataset=data, method="plugin/mine.py:Mine", **CHOICES)
+    assert "data.h5 has changed since it was loaded" in results.failures[0]
+    assert not list(Path("results/runs/store").iterdir())
+
+
+@pytest.mark.parametrize("move", [shutil.move, shutil.copytree])
+def test_a_store_works_wherever_its_project_goes(cli, move, monkeypatch, tmp_path):
+    Path("first").mkdir()
+    monkeypatch.chdir("first")
+    plugin(f"int({READ}) + int(self.given.read_text())")
+    write("plugin/config.json", 1)
+    write("given.txt", 1)
+    samples.write_plain("data.h5", samples.entries())
+    write(
+        "study.toml",
+        'datasets = ["data.h5"]\nprotocols = ["ifs"]\ntrials = 1\n'
+        'methods = ["plugin/mine.py:Mine:given=given.txt", "rgs:repeats=2"]',
+    )
+    cli("run", Path("study.toml").absolute())
+    (manifest,) = Path("results/runs/manifests").iterdir()
+    assert str(tmp_path) not in manifest.read_text()
+    monkeypatch.chdir(tmp_path)
+    move("first", "deeper/second")
+    Path("first/data.h5").unlink(missing_ok=True)
+    cli("report", "deeper/second/results/runs", "--metric", "macro-f1")
+    monkeypatch.chdir("deeper/second")
+    assert "0 to run" in cli("run", "study.toml").stderr
+    write("plugin/config.json", 2)
+    assert "1 to run" in cli("run", "study.toml").stderr
+
+
+def test_a_dataset_of_the_first_releases_manifest_is_found_by_its_name(cli, monkeypatch):
+    samples.write_plain("data.h5", samples.entries())
+    cli("run", "-d", "data.h5", "-m", "rgs:repeats=2", "--trials", 1)
+    (path,) = Path("results/runs/manifests").iterdir()
+    manifest = json.loads(path.read_text())
+    del manifest["working_folder"], manifest["datasets"]["data"]["is_file"]
+    manifest["datasets"]["data"]["source"] = "/gone/data.h5"
+    path.write_text(json.dumps(manifest))
+    Path("elsewhere").mkdir()
+    Path("data.h5").rename("elsewhere/data.h5")
+    assert "/gone/data.h5" in cli("report", "--metric", "macro-f1", status=2).stderr
+    monkeypatch.setenv("ZSBENCH_DATA", "elsewhere")
+    cli("report", "--metric", "macro-f1")
+
+
+SUM = (
+    f"CODE + 3 * beside.N + 9 * int({READ}) + 27 * np.load(self.given)"
+    " + 81 * importlib.import_module('late').N + 243 * (HERE / 'flag').exists()"
+)
+EDITS = {
+    "data": lambda n: samples.write_plain("data.h5", samples.entries(seed=n)),
+    "code": lambda n: plugin(SUM, f"import beside\nCODE = {n}"),
+    "helper": module("plugin/beside.py"),
+    "late helper": module("plugin/late.py"),
+    "file": text("plugin/config.json"),
+    "given file": lambda n: np.save("given.npy", n),
+    "flag": lambda n: write("plugin/flag", "") if n else Path("plugin/flag").unlink(True),
+    "parameter": text("spec", "plugin/mine.py:Mine:given=given.npy,shift={}"),
+}
+
+
+@settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.lists(st.tuples(st.sampled_from(list(EDITS)), st.integers(0, 1)), min_size=6, max_size=9))
+def test_after_any_edits_a_reused_result_equals_a_forced_one(monkeypatch, tmp_path, edits):
+    monkeypatch.chdir(tempfile.mkdtemp(dir=tmp_path))
+    state, met = dict.fromkeys(EDITS, 0), []
+    for edit in EDITS.values():
+        edit(0)
+    for name, number in [("data", 0), *edits]:
+        EDITS[name](number)
+        state = state | {name: number}
+        choices = {"method": Path("spec").read_text(), "dataset": "data.h5"}
+        results = run(**choices)
+        assert samples.values(results) == samples.values(run(**choices, force=True, out="forced"))
+        assert results.outcomes[0].reused == (state in met)
+        met.append(state)

@@ -1,0 +1,121 @@
+"""What a run used beyond its key, and whether all of that is still as it was.
+
+A file's place is given from an anchor, such as the plugin's own file, so that a project can move.
+"""
+
+import importlib
+import os
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from zsbench._utils.files import files_under
+from zsbench._utils.hashing import digest, file_digest, file_stamp
+from zsbench._utils.imports import locate
+from zsbench.registry.surroundings import own_environment, own_path
+from zsbench.store.libraries import installed_version
+
+Kind = Literal["code", "file", "folder", "listing", "link", "module", "library", "variable"]
+"""A `folder` is all that it holds, and a `listing` its names. A `module` was sought in vain."""
+
+Place = tuple[str, str]
+"""An anchor, and a path from it."""
+
+ABSENT, UNSTEADY = "absent", "changed during the run"
+ROOT, WORKING_FOLDER, MODULE = "", "working folder", "module "
+
+_SETTLED_NS = 2_000_000_000  # A file system's clock can be this coarse.
+
+
+class Dependency(NamedTuple):
+    kind: Kind
+    name: str
+    content: str
+    """A digest, a version, or `ABSENT`."""
+    places: tuple[Place, ...] = ()
+    """Each way in which the run may have come to the file."""
+
+
+def content_of(kind: Kind, path: str) -> str:
+    try:
+        if kind == "link":
+            return digest(str(Path(path).readlink()))[:32]
+        if kind == "listing":
+            names = (entry.name for entry in Path(path).iterdir())
+            return digest(sorted(n for n in names if not n.startswith((".", "__pycache__"))))[:32]
+        if kind == "folder" and Path(path).is_dir():
+            files = files_under(Path(path))
+            found = {f.relative_to(path).as_posix(): content_of("file", str(f)) for f in files}
+            return digest(found)[:32]
+        stamp = file_stamp(path)
+        if not Path(path).is_file():
+            return "not a file"
+        if time.time_ns() - stamp[-1] < _SETTLED_NS:
+            return file_digest(Path(path))[:32]
+        return _settled_digest(path, stamp)
+    except (OSError, ValueError):
+        return ABSENT
+
+
+@cache
+def _settled_digest(path: str, stamp: tuple[int, ...]) -> str:
+    return file_digest(Path(path))[:32]
+
+
+def variable_content(value: str | None) -> str:
+    """A digest, since a variable may hold a secret."""
+    return ABSENT if value is None else digest(value)[:32]
+
+
+def search_path(anchors: Mapping[str, str], path: Sequence[str]) -> list[str]:
+    """Where a plugin's imports are looked for: on the path, and then beside its own files."""
+    return [*path, *(str(Path(file).parent) for file in anchors.values() if file.endswith(".py"))]
+
+
+class Present:
+    """This machine as it is now, seen from one plugin's anchors. It looks at each thing once."""
+
+    def __init__(self, anchors: Mapping[str, str]) -> None:
+        importlib.invalidate_caches()
+        self.anchors = {ROOT: "", WORKING_FOLDER: str(Path.cwd()), **anchors}
+        self.search_path = search_path(anchors, own_path())
+        self._changes: dict[Dependency, str | None] = {}
+
+    def first_change(self, dependencies: Iterable[Dependency] | None) -> str | None:
+        """In words, or None if all is as it was."""
+        if dependencies is None:
+            return "what it read was not recorded"
+        for dependency in dependencies:
+            if dependency not in self._changes:
+                self._changes[dependency] = self._change(dependency)
+            if change := self._changes[dependency]:
+                return change
+        return None
+
+    def _change(self, dependency: Dependency) -> str | None:
+        kind, name, then, places = dependency
+        if kind == "library":
+            now = installed_version(name)
+            return None if now == then else f"{name} was {then}, and is {now or 'not installed'}"
+        if kind == "variable":
+            same = variable_content(own_environment().get(name)) == then
+            return None if same else f"the environment variable {name} has changed"
+        if kind == "module":
+            return f"{name} can now be imported" if locate(name, self.search_path) else None
+        if then == UNSTEADY:
+            return f"{name} {UNSTEADY}"
+        found = {content_of(kind, path) for path in map(self._path, places) if path} - {ABSENT}
+        if found == {then} - {ABSENT}:
+            return None
+        if then == ABSENT:
+            return f"{name} is new"
+        return f"{name} has changed" if found else f"{name} is gone"
+
+    def _path(self, place: Place) -> str | None:
+        anchor, path = place
+        start = self.anchors.get(anchor)
+        if anchor.startswith(MODULE):
+            start = locate(anchor.removeprefix(MODULE), self.search_path)
+        return None if start is None else os.path.normpath(Path(start, path))

@@ -1,0 +1,56 @@
+"""Objects as bytes for another process, with the plugin files that it could not import by name."""
+
+import io
+import mmap
+import pickle
+import sys
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+
+from zsbench.registry.file_specs import PluginFile, file_of, import_file
+from zsbench.store.code_origin import is_importable_module
+from zsbench.store.watching import current_recording
+
+_MOST_COPIED_BYTES = 1 << 30
+
+
+class Parcel(NamedTuple):
+    content: bytes
+    files: list[PluginFile]
+
+    @classmethod
+    def of(cls, value: Any) -> "Parcel":
+        pickler = _Pickler(written := io.BytesIO())
+        pickler.dump(value)
+        return cls(written.getvalue(), list(filter(None, map(file_of, pickler.modules))))
+
+    def open(self) -> Any:
+        for file in self.files:
+            if recording := current_recording():
+                recording.use_source(file)
+            import_file(file)
+        return pickle.loads(self.content)
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.modules: list[str] = []
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type | FunctionType) and value.__module__ not in self.modules:
+            self.modules.append(name := value.__module__)
+            if name in sys.modules and not is_importable_module(name):
+                cloudpickle.register_pickle_by_value(sys.modules[name])
+        if _is_large_mapped_file(value):
+            order = "C" if value.flags.c_contiguous else "F"
+            return np.memmap, (value.filename, value.dtype, "r", value.offset, value.shape, order)
+        return super().reducer_override(value)
+
+
+def _is_large_mapped_file(value: Any) -> bool:
+    is_whole = isinstance(value, np.memmap) and isinstance(value.base, mmap.mmap)
+    return is_whole and value.mode != "c" and value.nbytes > _MOST_COPIED_BYTES
