@@ -5,9 +5,10 @@ BIN := .venv/bin
 READY := .venv/.ready
 JOBS ?= 2
 LEADERBOARDS := $(patsubst protocols/%.toml,results/%.md,$(wildcard protocols/leaderboard-*.toml))
+PAGES := results/findings.md results/rivals.md
 
 .PHONY: run test lint scores test-install bench results setup constraints
-.PHONY: $(LEADERBOARDS) results/findings.md
+.PHONY: $(LEADERBOARDS) $(PAGES)
 
 run: $(READY)
 	@$(BIN)/zsbench run $(ARGS)
@@ -40,15 +41,15 @@ bench: $(READY)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,bench]"
 	$(BIN)/pytest benchmarks
 
-results: $(LEADERBOARDS) results/findings.md
+results: $(LEADERBOARDS) $(PAGES)
 
 # Stored runs are reused. A page is replaced only once its study has finished.
 $(LEADERBOARDS): results/%.md: $(READY)
 	$(BIN)/zsbench run $* --jobs $(JOBS) --threads 1 --format markdown > $@.new
 	mv $@.new $@
 
-results/findings.md: $(READY)
-	$(BIN)/python results/source/findings.py $(JOBS)
+$(PAGES): results/%.md: $(READY)
+	$(BIN)/python results/source/findings.py $* $(JOBS)
 
 setup: $(READY)
 

@@ -11,14 +11,23 @@ GB = 1e9
 
 
 def measured(*arguments):
-    """The seconds of `zsbench run`, and its peak of memory that no file backs."""
+    """The seconds of `zsbench run`, and the peak of memory that no file backs, with its run's."""
     command = [sys.executable, "-m", "zsbench", "run", "--trials", "1", "--force", "--quiet"]
     started, peak = time.perf_counter(), 0
     process = psutil.Popen([*command, *map(str, arguments)], stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error):
-            memory = process.memory_info()
-            peak = max(peak, memory.rss - memory.shared)
+            peak = max(peak, _own_memory(process) + _of_runs(process))
         time.sleep(0.01)
     assert process.returncode == 0
     return time.perf_counter() - started, peak
+
+
+def _own_memory(process):
+    memory = process.memory_info()
+    return memory.rss - memory.shared
+
+
+def _of_runs(process):
+    """A fork's figure includes the pages that it shares with the processes above it."""
+    return max(map(_own_memory, process.children(recursive=True)), default=0)

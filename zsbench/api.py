@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +19,16 @@ from zsbench.registry import discovery
 from zsbench.registry.choices import choose, load_source
 from zsbench.reports.results import Results
 from zsbench.store.manifest import read_manifest
+from zsbench.store.outcomes import Outcome
 from zsbench.store.runs import Store
 from zsbench.study.definition import Study, read_study
 from zsbench.study.executors.placement import Placement
 from zsbench.study.limits import MOST_RESEEDS, require_at_most
-from zsbench.study.plan import plan_study
+from zsbench.study.plan import Plan, plan_study
 from zsbench.study.preview import DryRun
 from zsbench.study.progress import choose_progress
 from zsbench.study.remeasure import remeasure
-from zsbench.study.runner import run_plan
+from zsbench.study.runner import outcomes_of, recorded
 
 log = logging.getLogger(__name__)
 
@@ -55,18 +57,29 @@ def run(
         raise InputError("--calibrate does nothing without --save-baseline")
     require_at_most("--calibrate", calibrate, MOST_RESEEDS)
     chosen, placement = _read_choices(study, choices)
-    plan = plan_study(chosen, placement.threads_for_a_run, device=placement.device)
+    plan_for = partial(plan_study, threads=placement.threads_for_a_run, device=placement.device)
+    plan = plan_for(chosen)
     progress = choose_progress(quiet, placement.pdb)
     gate = None
     if save_baseline is not None:
         from zsbench.gate.gate import Gate  # Slow to import, and most commands need none.
 
         gate = Gate(Path(save_baseline), placement, progress)
-    baseline = gate.prepare(chosen) if gate else None
+        gate.prepare(chosen)  # A bad baseline is found before any training.
     store = Store(Path(out).expanduser().absolute())
-    results = _announced(run_plan(plan, store, progress, force, placement.execute))
-    if gate and baseline:
-        gate.save(baseline, results, calibrate)
+
+    def carry_out(own: Plan) -> list[Outcome]:
+        return outcomes_of(own, store, progress, force, placement.execute)
+
+    if chosen.until:
+        from zsbench.study.until import until_narrow
+
+        chosen, plan, outcomes = until_narrow(chosen, plan, plan_for, carry_out, progress)
+    else:
+        outcomes = carry_out(plan)
+    results = _announced(recorded(plan, store, outcomes))
+    if gate:
+        gate.save(gate.prepare(chosen), results, calibrate)
     return results
 
 
@@ -84,6 +97,10 @@ def _read_choices(study: AnyPath | None, choices: Mapping[str, Any]) -> tuple[St
     if not chosen.methods:
         names = some((entry.name for entry in discovery.entries("method")), 30)
         raise InputError(f"choose a method with -m, or all with `-m all`. Available: {names}.")
+    if chosen.until:
+        from zsbench.study.until import first_round  # scipy is slow to import.
+
+        chosen = first_round(chosen)
     return chosen, placement
 
 

@@ -1,6 +1,8 @@
 """TAEP as a zsbench method."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
@@ -23,34 +25,53 @@ _WEIGHTS = [0.0, 0.001, 0.01, 0.03, 0.1, 0.3, 1.0]
 class TAEP(zsbench.Method):
     """Max-margin ranking in a projection of label space that favours transfer (Ye and Guo).
 
-    The loss grows with the n training instances and H(U) does not, so the objective's gamma
-    and lambda are n times `gamma` and `similarity_weight`.
+    The loss grows with the n training instances and the other terms do not. So the objective's
+    gamma and lambda are n times `gamma` and `similarity_weight`, and unless `beta` is given, it is
+    sqrt(n) times `penalty`.
     """
 
     rank: PositiveInt | None = None
-    beta: PositiveFloat = 30.0
+    beta: PositiveFloat | None = None
     gamma: NonNegativeFloat = 0.1
     similarity: str | None = None
-    similarity_weight: NonNegativeFloat = 0.001
+    similarity_weight: NonNegativeFloat | None = None
     gap: PositiveFloat = 0.02
     iterations: PositiveInt = 600
+    penalty: PositiveFloat = 2.5
+    above_dummy: bool = True
 
     reads_views = "none"
+    earlier_defaults: ClassVar = {
+        "0.1.0": {"beta": 30.0, "similarity_weight": 0.001, "above_dummy": False}
+    }
 
     @property
     def search_space(self) -> Space:
-        space: Space = {"beta": Range(1.0, 300.0, log=True), "rank": [None, 8, 16, 32, 128]}
-        side = {"similarity_weight": _WEIGHTS} if self.similarity else {}
-        return {**space, "gamma": _WEIGHTS, **side}
+        space: dict[str, Any] = {"gamma": _WEIGHTS, "rank": [None, 8, 16, 32, 128]}
+        if self.beta is None:
+            space |= {"penalty": Range(0.3, 20.0, log=True), "above_dummy": [True, False]}
+        else:
+            space["beta"] = Range(1.0, 300.0, log=True)
+        if self.similarity:
+            unset = [None] if self.similarity_weight is None else []
+            space["similarity_weight"] = [*unset, *_WEIGHTS]
+        return space
+
+    def load_state(self, state: Mapping[str, Any]) -> None:
+        """A model of the first release has no W0, and scores as it did then."""
+        super().load_state({"w0": None, **state})
 
     def fit(self, task: zsbench.Task) -> None:
         objective, basis, start = self.problem(task)
-        w, _, u = solve(objective, start, self.gap, self.iterations, task.log).point
+        w, w0, u = solve(objective, start, self.gap, self.iterations, task.log).point
         self.w, self.u = w.cpu().numpy(), basis @ u.cpu().numpy()
+        self.w0 = w0.cpu().numpy() if self.above_dummy else None
 
     def score(self, instances: zsbench.Instances, labels: zsbench.Labels) -> Array:
-        """F(i, c) = x_i W U' M_c'."""
-        return self.features(instances) @ self.w @ (unit_length(labels.embeddings) @ self.u).T
+        """F(i, c) - F(i, 0) = x_i W U' M_c' - x_i W0, which is positive for a yes."""
+        x = self.features(instances)
+        scores = x @ self.w @ (unit_length(labels.embeddings) @ self.u).T
+        return scores if self.w0 is None else scores - (x @ self.w0)[:, None]
 
     def problem(self, task: zsbench.Task) -> tuple[Objective, Array, Tensor]:
         """The objective in a small basis of label space, that basis, and the first U."""
@@ -69,7 +90,7 @@ class TAEP(zsbench.Method):
             negative=as_tensor(~(task.train_targets | task.train_ignored), task.device),
             seen_words=as_tensor(words[task.labels.seen], task.device),
             c=as_tensor(words.T @ regulariser @ words, task.device).float(),
-            beta=self.beta,
+            beta=self.beta or self.penalty * len(task.train) ** 0.5,
         )
         # The principal directions themselves are a saddle point once they span all L vectors.
         principal = np.eye(basis.shape[1])[:, :rank]
@@ -92,7 +113,9 @@ class TAEP(zsbench.Method):
         similarity = labels.similarities[self.similarity]
         if similarity.min() < 0:
             raise zsbench.Unsupported(f"the similarity {self.similarity!r} has negative values")
-        return transfer + self.similarity_weight * normalised_laplacian(similarity)
+        # Q is a mean over pairs of labels, where the Laplacian is a sum.
+        weight = 2 / len(labels) ** 2 if self.similarity_weight is None else self.similarity_weight
+        return transfer + weight * normalised_laplacian(similarity)
 
 
 @dataclass

@@ -68,3 +68,11 @@ def test_a_saved_model_of_each_method_gives_the_scores_that_it_gave():
         for name, scores in expected.items():
             found = zsbench.load_model(f"models/{name}.npz").score(test)
             np.testing.assert_allclose(found, scores, atol=1e-4, err_msg=name)
+
+
+def test_a_tuned_baseline_of_the_first_release_is_read_with_its_defaults_and_its_rule(cli):
+    assert "Passed: 8 same" in cli("check", "tuned-baseline.json").stdout
+    baseline = json.loads(Path("tuned-baseline.json").read_text())
+    baseline["study"]["defaults_of"] = "0.2.0"
+    Path("today.json").write_text(json.dumps(baseline))
+    cli("check", "today.json", "--only", "taep", status=1)

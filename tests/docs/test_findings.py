@@ -9,11 +9,18 @@ import pytest
 
 import samples
 import zsbench
+from zsbench.reports.statistics import Estimate
 from zsbench.study.definition import read_study
 from zsbench.study.plan import plan_study
 
-SCRIPT = runpy.run_path(Path(__file__).parents[2] / "results/source/findings.py")
+SOURCE = Path(__file__).parents[2] / "results/source"
 METHODS = ["eszsl", "eszsl:label_penalty=9", "dmp", "prior"]
+
+
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(SOURCE)
+    return runpy.run_path(SOURCE / "evidence.py") | runpy.run_path(SOURCE / "findings.py")
 
 
 @pytest.fixture
@@ -28,23 +35,42 @@ def cells(table):
     return [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
 
 
-def test_differences_are_those_of_compare(cli, results):
-    evidence = SCRIPT["Evidence"](results.manifest, {"ifs": {"eszsl": [7.0], "prior": [8.5]}})
-    lines = cells(evidence.differences(*(("eszsl", other) for other in METHODS[1:])))
+def test_differences_are_those_of_compare(cli, script, results):
+    evidence = script["Evidence"](results, "unseen", {"ifs": {"eszsl": [7.0], "prior": [8.5]}})
+    lines = cells(script["table"](evidence.contrasts(*(("eszsl", other) for other in METHODS[1:]))))
     compared = cli("compare", "results/runs", "--against", "eszsl", "--format", "json")
     for line, record in zip(lines, json.loads(compared.stdout), strict=True):
-        numbers = [float(word.strip("*(,)")) for word in line[2].split()]
-        expected = [100 * record[key] for key in ("difference", "low", "high")]
-        assert numbers == pytest.approx(expected, abs=0.051)
-        assert ("**" in line[2]) == (record["p"] < 0.05)
-    assert [line[3] for line in lines] == ["–", "–", "-1.5"]
+        numbers = [float(word.strip("*")) for word in " ".join(line[2:5]).split() if word != "to"]
+        keys = ("difference", "low_here", "high_here", "low", "high")
+        assert numbers == pytest.approx([100 * record[key] for key in keys], abs=0.051)
+        assert ["**" in cell for cell in line[3:5]] == [record[p] < 0.05 for p in ("p_here", "p")]
+    assert [line[5] for line in lines] == ["–", "–", "-1.5"]
 
 
-def test_a_methods_own_variants_are_not_its_rivals(results):
+@pytest.mark.parametrize(
+    ("differences", "word"),
+    [
+        ([("a", 5, 2), ("a", 0, 2), ("b", 5, None)], "Holds"),
+        ([("a", 5, 2), ("b", -5, 2)], "Fails"),
+        ([("a", 5, 2), ("a", -5, -2)], "Holds"),
+        ([("a", 5, 2), ("b", 0, 4)], "No effect as large as published"),
+        ([("a", 5, 2), ("b", 0, 1)], "Open"),
+        ([("a", 0, None)], "Open"),
+    ],
+)
+def test_a_verdict_follows_its_stated_rule(script, differences, word):
+    contrasts = [
+        script["Contrast"](pair, "", Estimate(mean, 25, 25), None, published)
+        for pair, mean, published in differences
+    ]
+    assert script["verdict"](contrasts)[0] == word
+
+
+def test_a_methods_own_variants_are_not_its_rivals(script, results):
     means = {row.method: row.mean for row in results.rows if row.scenario == "unseen"}
     best = max(["dmp", "prior"], key=means.get)
-    evidence = SCRIPT["Evidence"](results.manifest)
-    line, _ = cells(SCRIPT["against_best_rival"]([evidence], ["eszsl"], "l-map"))
+    evidence = script["Evidence"](results)
+    line, _ = cells(script["against_best_rival"]([evidence], ["eszsl"], "l-map"))
     assert line[1] == best
     assert float(line[-1][:-1]) == pytest.approx(100 * (means["eszsl"] / means[best] - 1), abs=0.5)
 

@@ -145,7 +145,7 @@ def test_links_lead_somewhere():
 
 
 def test_the_tour_of_a_run_names_files_that_a_run_passes_through(monkeypatch):
-    for module in ("_utils.forking", "study.executors.processes"):
+    for module in ("study.executors.processes", "_utils.forking"):
         monkeypatch.setattr(f"zsbench.{module}.CAN_FORK", False)  # As on Windows.
     text = (ROOT / "docs/development.md").read_text(encoding="utf-8")
     tour = re.findall(r"^\d+\. \*\*`(\S+\.py)`", text, re.MULTILINE)

@@ -133,3 +133,22 @@ def test_what_is_lacking_is_said():
         TAEP().fit(task(protocol=InstanceFirst(unseen=1)))
     with pytest.raises(zsbench.Unsupported, match=r"'flickr'.* has hierarchy"):
         TAEP(similarity="flickr").fit(task())
+
+
+def test_a_score_is_positive_where_the_label_beats_the_dummy():
+    task, test, targets = samples.task_of(samples.dataset(count=400))
+    seen = task.labels.seen
+    right = [
+        np.mean(
+            (zsbench.fit_method(method, task).score(test, task.labels) > 0)[:, seen]
+            == targets[:, seen]
+        )
+        for method in (TAEP(beta=1), TAEP(beta=1, above_dummy=False))
+    ]
+    assert right[0] > max(right[1], np.mean(targets[:, seen] == 0))
+
+
+def test_beta_grows_with_the_instances_unless_it_is_given():
+    task, *_ = samples.task_of(samples.dataset())
+    assert TAEP(penalty=2).problem(task)[0].beta == pytest.approx(2 * len(task.train) ** 0.5)
+    assert TAEP(beta=30).problem(task)[0].beta == 30

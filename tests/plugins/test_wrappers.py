@@ -121,3 +121,12 @@ def test_a_saved_wrapper_holds_its_members_and_their_defaults():
 )
 def test_bad_specs_name_their_cause(cli, spec, message):
     assert message in cli("run", "-m", spec, status=2).stderr
+
+
+def test_centred_is_the_method_on_centred_label_vectors():
+    choices = {"dataset": samples.SMALL, "protocol": "ifs", "trials": 1}
+    wrapped = zsbench.run(method="centred:method=dsp", **choices)
+    plain = zsbench.run(method=["dsp"], embedding=["words:centre=true", "words"], **choices)
+    own, centred, raw = (r.stored_run(o).scores for r in (wrapped, plain) for o in r.outcomes)
+    np.testing.assert_array_equal(own, centred)
+    assert not np.allclose(own, raw, atol=1e-3)

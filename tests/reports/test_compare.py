@@ -1,7 +1,9 @@
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,14 +12,15 @@ from scipy import stats
 import samples
 import zsbench
 from samples import Ridge
-from zsbench.reports.statistics import PairedTest, holm, split_overlap
+from zsbench.metrics.influence import Influence
+from zsbench.reports.statistics import Estimate, here, holm, in_general
 from zsbench.reports.trade_off import shift_curve
 from zsbench.store.truth import Truth
 
 
-def test_without_overlap_it_is_the_paired_t_test():
+def test_here_it_is_the_paired_t_test():
     differences = [0.03, -0.01, 0.05, 0.02]
-    ours, theirs = PairedTest(differences, 0), stats.ttest_1samp(differences, 0)
+    ours, theirs = here(differences), stats.ttest_1samp(differences, 0)
     assert ours.p_value() == pytest.approx(theirs.pvalue)
     assert ours.interval(0.05) == pytest.approx(theirs.confidence_interval(0.95))
 
@@ -26,32 +29,32 @@ def test_holm_steps_down():
     assert holm([0.01, 0.04, 0.03, 0.005, 0.9]) == pytest.approx([0.04, 0.09, 0.09, 0.025, 0.9])
 
 
-def overlapping_trials(rng, trials, instance_share, label_share):
-    """Two methods that are equal in truth, but differ by chance on each label and instance."""
-    of_label, of_instance = rng.standard_normal(40), rng.standard_normal(200)
-    labels = rng.random((trials, 40)).argsort(axis=1)[:, : round(40 * label_share)]
-    instances = rng.random((trials, 200)).argsort(axis=1)[:, : round(200 * instance_share)]
-    seeds = 0.05 * rng.standard_normal(trials)
-    by_label = of_label[labels].mean(axis=1) * (label_share < 1)
-    return (by_label + of_instance[instances].mean(axis=1) + seeds).tolist()
+def crossed_study(rng, trials, labels, seed_spread):
+    """Equal methods that differ by chance on each label, block, cell and seed."""
+    cells = rng.normal(0, 1, (40, 1)) + rng.normal(0, 1, 30) + rng.normal(0, 4, (40, 30))
+    values, influences = [], []
+    for _ in range(trials):
+        units = np.sort(rng.permutation(40)[:labels])
+        own = cells[units] + seed_spread * rng.standard_normal()
+        rows, columns = own.mean(axis=1) - own.mean(), own.mean(axis=0) - own.mean()
+        left = own - own.mean() - rows[:, None] - columns
+        a, b = np.sqrt(labels * (labels - 1)), np.sqrt(30 * 29)
+        values.append(own.mean())
+        influences.append(Influence(units, rows / a, columns / b, left / (a * b), np.ones(30)))
+    return values, influences
 
 
 @pytest.mark.parametrize(
-    ("trials", "shares"), [(3, (0.2, 0.25)), (10, (0.2, 0.25)), (10, (0.5, 0.1)), (30, (0.2, 1))]
+    ("trials", "labels", "seed_spread"), [(1, 40, 0), (5, 40, 0.01), (10, 10, 0), (6, 10, 1)]
 )
-def test_equal_methods_differ_at_about_the_stated_rate(trials, shares):
+def test_equal_methods_differ_in_general_at_about_the_stated_rate(trials, labels, seed_spread):
     rng = np.random.default_rng(0)
-    studies = [overlapping_trials(rng, trials, *shares) for _ in range(1000)]
-    corrected, plain = (
-        np.mean([PairedTest(study, overlap).p_value() <= 0.05 for study in studies])
-        for overlap in (split_overlap(*shares), 0)
-    )
-    assert corrected <= 0.08
-    assert plain > 1.3 * corrected
+    studies = [crossed_study(rng, trials, labels, seed_spread) for _ in range(400)]
+    assert 0.02 <= np.mean([in_general(*study).p_value() <= 0.05 for study in studies]) <= 0.08
 
 
 def test_the_trials_needed_find_the_difference_four_times_in_five():
-    seen = PairedTest([0.02, 0.07, 0.12], 0)
+    seen = here([0.02, 0.07, 0.12])
     needed = seen.trials_needed(0.05)
     rng = np.random.default_rng(0)
 
@@ -60,8 +63,8 @@ def test_the_trials_needed_find_the_difference_four_times_in_five():
         return np.mean(stats.ttest_1samp(studies, 0, axis=1).pvalue <= 0.05)
 
     assert power(needed - 1) < 0.8 <= power(needed)
-    assert PairedTest([0.02, 0.07, 0.12], 0.05).trials_needed(0.05) > needed
-    assert PairedTest([0.02, 0.07, 0.12], 0.5).trials_needed(0.05) is None
+    assert Estimate(0.07, 3, 0.05**2, shared=0.01**2).trials_needed(0.05) > needed
+    assert Estimate(0.07, 3, 0.05**2, shared=0.05**2).trials_needed(0.05) is None
 
 
 @dataclass
@@ -95,7 +98,9 @@ def test_a_planted_difference_is_found_and_no_other(cli):
     for row in rows:
         one, other = (values["ifs", row[k], "unseen", row["metric"]] for k in ("method", "against"))
         assert row["difference"] == pytest.approx(np.mean(one) - np.mean(other))
-        assert (row["low"] > 0) == row["significant"]
+        assert (row["low"] > 0) == row["significant"] == (row["verdict"] == "significant")
+        assert row["low"] < row["difference"] < row["high"]
+        assert row["p_here"] == pytest.approx(stats.ttest_rel(one, other).pvalue)
     assert [row["p_holm"] for row in rows] == holm([row["p"] for row in rows])
     assert rows[0]["method_mean_rank"] == 1
 
@@ -111,12 +116,112 @@ def test_against_makes_a_smaller_family(cli):
 
 def test_too_few_trials_say_how_many_are_needed(cli):
     study(2)
-    assert any(row["trials_needed"] for row in compared(cli))
+    assert any(row["trials_needed_here"] for row in compared(cli))
     assert "too few to tell" in cli("compare").stdout
     study(1)
     assert "needs 2 trials or more" in cli("compare").stdout
     study(2, method=Ridge)
     assert "two methods" in cli("compare", status=2).stderr
+
+
+@dataclass
+class Unlucky(Ridge):
+    """All copies are equally good, and each errs in its own way on each group."""
+
+    copy: int = 0
+
+    def score(self, instances, labels):
+        scores, groups = super().score(instances, labels), instances.groups.astype(int)
+        errors = np.random.default_rng(self.copy).standard_normal((groups.max() + 1, len(labels)))
+        return scores + 2 * scores.std() * errors[groups]
+
+
+def fixed_split(**choices):
+    Path("unseen.txt").write_text("\n".join(f"label {number}" for number in range(12)))
+    parts = {"partition": ["train"] * 300 + ["test"] * 300, "groups": np.arange(600) // 10}
+    zsbench.save_dataset(samples.dataset(count=600, width=30, **parts), "data.h5")
+    usual = {"dataset": "data.h5", "protocol": "ifs:unseen_file=unseen.txt,val=0", "trials": 1}
+    return zsbench.run(**usual | choices)
+
+
+def test_one_trial_of_a_fixed_split_tells_unequal_methods_apart_and_not_equal_ones(cli):
+    fixed_split(method=[Ridge, *(Unlucky(copy=number) for number in range(6))])
+    rows = compared(cli)
+    assert {row["low_here"] for row in rows} == {None}
+    assert all(row["low"] > 0 for row in rows if row["method"] == "Ridge")
+    assert np.mean([row["p"] <= 0.05 for row in rows if row["method"] != "Ridge"]) <= 0.1
+
+
+def test_copies_of_a_trial_make_nothing_surer(cli):
+    found = []
+    for trials in (1, 4):
+        fixed_split(method=[Unlucky(copy=0), Unlucky(copy=1)], trials=trials)
+        found.append([row[key] for row in compared(cli) for key in ("low", "high")])
+    assert found[1] == pytest.approx(found[0])
+    assert {(row["p_here"], row["verdict_here"]) for row in compared(cli)} == {
+        (None, "trials do not vary")
+    }
+
+
+def test_groups_are_resampled_whole_even_if_the_run_does_not_hold_them(cli):
+    results = fixed_split(method=[Unlucky(copy=0), Unlucky(copy=1)])
+    expected = compared(cli)
+    for outcome in results.outcomes:
+        results.store.write(replace(results.stored_run(outcome), groups=None))
+    Path("data.h5").rename("hidden.h5")
+    assert "groups are not resampled whole" in cli("compare").stderr
+    assert compared(cli) != expected
+    Path("hidden.h5").rename("data.h5")
+    assert compared(cli) == expected
+
+
+def test_evaluate_gives_the_interval_that_compare_gives(cli):
+    results = fixed_split(method=[Ridge, Unlucky])
+    for name, outcome in zip("ab", results.outcomes, strict=True):
+        run = results.stored_run(outcome)
+        frame = pd.DataFrame(run.scores, pd.Index(run.ids, name="id"), run.truth.labels)
+        frame.to_csv(f"{name}.csv")
+    command = ["evaluate", "--scores", "b.csv", "--scores", "a.csv", "--targets", "data.h5"]
+    command += ["--unseen", "unseen.txt", "--scenario", "unseen", "--metric", "l-map"]
+    first, second = json.loads(cli(*command, "--format", "json").stdout)
+    (expected,) = compared(cli, "--metric", "l-map")
+    assert first["low"] < first["mean"] < first["high"]
+    for key in ("low", "high"):
+        assert second[f"difference_{key}"] == pytest.approx(expected[key])
+    assert "a.csv - b.csv" in cli(*command).stdout
+    assert "interval" not in cli(*command, "--no-intervals").stdout
+
+
+def test_a_margin_calls_small_differences_equivalent(cli):
+    study(3, method=[Ridge(alpha=1.0), Ridge(alpha=1.01), Blurred(noise=5.0)], metric="l-map")
+    for field in ("verdict", "verdict_here"):
+        assert [row[field] == "equivalent" for row in compared(cli, "--margin", 1)] == [1, 0, 0]
+        assert "equivalent" not in {row[field] for row in compared(cli)}
+    assert "more than 0" in cli("compare", "--margin", 0, status=2).stderr
+
+
+def test_without_scores_there_is_only_the_interval_here(cli):
+    study(3, keep_scores=False)
+    assert all(row["low"] is None and row["low_here"] is not None for row in compared(cli))
+    assert "without their scores" in cli("compare").stderr
+
+
+def test_until_stops_on_width_however_sure_the_sign_is(cli, caplog):
+    methods = {"method": [Blurred(noise=0.2), Blurred(noise=3.0)], "metric": "l-map"}
+
+    def widest():
+        (row,) = compared(cli)
+        return 100 * (row["high_here"] - row["difference"]), row["trials"], row["p_here"]
+
+    study(3, until=50, **methods)
+    reach, trials, p = widest()
+    assert (trials, p < 0.001) == (5, True)
+    results = study(3, until=0.7 * reach, **methods)
+    assert widest()[0] <= 0.7 * reach
+    assert samples.values(results) == samples.values(study(widest()[1], out="plain", **methods))
+    study(3, until=0.001, max_trials=7, **methods)
+    assert (widest()[1], "no more trials" in caplog.text) == (7, True)
+    assert "without --until" in cli("run", "-m", "prior", "--max-trials", 9, status=2).stderr
 
 
 def test_mean_ranks_leave_out_a_method_that_was_skipped_somewhere(cli):

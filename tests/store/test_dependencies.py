@@ -79,6 +79,7 @@ def reason(method="plugin/mine.py:Mine", **choices):
 def assert_noticed(edit, named, **choices):
     edit(1)
     first = run(**choices)
+    assert reason(**choices) is None
     assert trained(run(**choices)) == 0
     edit(2)
     assert named in reason(**choices)

@@ -43,6 +43,8 @@ def tune(method=Dial, **choices):
         "protocol": "ifs",
         "trials": 1,
         "tune_budget": 8,
+        "selection": "validation",
+        "metric": "i-map",
     }
     results = zsbench.run(method=method, tune=True, **usual | choices)
     FITS[:] = samples.told()
@@ -53,14 +55,14 @@ def stored(results, index=0):
     return results.stored_run(results.outcomes[index]).info
 
 
-@pytest.mark.parametrize("selection", ["validation", "held-out-labels"])
-def test_the_best_candidate_is_refitted_stored_and_reported(selection):
+@pytest.mark.parametrize(("selection", "draws"), [("validation", 1), ("held-out-labels", 4)])
+def test_the_best_candidate_is_refitted_stored_and_reported(selection, draws):
     results = tune(selection=selection, trials=2)
-    assert len(FITS) == 2 * (8 + 1)
+    assert len(FITS) == 2 * (8 * draws + 1)
     candidates = stored(results).candidates
     assert candidates[0].parameters == {"alpha": 1.0, "noise": 99}
     best = max(candidates, key=lambda candidate: candidate.value).parameters
-    assert best == {"alpha": FITS[8]["method"].alpha, "noise": 0}
+    assert best == {"alpha": FITS[8 * draws]["method"].alpha, "noise": 0}
     assert json.loads(results.table("json"))[0]["tuned"] == [best, stored(results, 1).tuned]
     assert f"alpha={best['alpha']:.3g}, noise=0" in zsbench.load_results().table()
 
@@ -78,13 +80,13 @@ def test_no_candidate_meets_a_test_instance_or_an_unseen_label(selection, protoc
 
 @pytest.mark.parametrize("selection", ["validation", "held-out-labels"])
 def test_test_rows_and_unseen_annotations_change_no_candidates_value(selection):
-    before = tune(selection=selection)
+    before = tune(selection=selection, tune_budget=2)
     test, seen = list(map(int, FITS[-1]["scored"])), FITS[-1]["task"].labels.seen
     content = samples.entries(count=300)
     content["features"][test] *= -1
     content["targets"][test] ^= 1
     content["targets"][:, ~seen] ^= 1
-    after = tune(selection=selection, dataset=zsbench.Dataset(**content))
+    after = tune(selection=selection, tune_budget=2, dataset=zsbench.Dataset(**content))
     assert (trained(after), stored(after).candidates) == (1, stored(before).candidates)
 
 
@@ -99,7 +101,7 @@ def test_test_rows_and_unseen_annotations_change_no_candidates_value(selection):
 )
 def test_held_out_labels_leave_under_the_protocols_row_rule(protocol, keeps):
     tune(selection="held-out-labels", protocol=protocol, tune_budget=1)
-    inner, outer = (fit["task"] for fit in FITS)
+    inner, *_, outer = (fit["task"] for fit in FITS)
     kept = inner.labels.seen[outer.labels.seen]
     assert (~kept).sum() == 2
     for part in ("train", "val"):
@@ -111,13 +113,14 @@ def test_held_out_labels_leave_under_the_protocols_row_rule(protocol, keeps):
 
 
 def test_a_trial_tunes_alone_and_by_its_seed():
-    one, two = tune(out="one"), tune(out="two", trials=2)
+    one, two = tune(out="one", tune_budget=4), tune(out="two", tune_budget=4, trials=2)
     assert stored(one).candidates == stored(two).candidates != stored(two, 1).candidates
 
 
 def test_tuning_is_part_of_a_runs_key():
     changes = [{}, {"tune_budget": 3}, {"selection": "held-out-labels"}, {"tune_space": "paper"}]
-    assert [trained(tune(**change)) for change in changes * 2] == [1] * 4 + [0] * 4
+    changes.append({"tune_metric": "l-map"})
+    assert [trained(tune(**{"tune_budget": 2} | change)) for change in changes * 2] == [1] * 5 + [0] * 5
 
 
 def test_a_small_grid_is_searched_once_over():
@@ -180,3 +183,76 @@ def test_bad_tuning_stops_before_any_training(choices, message):
 
 def test_a_tuning_option_without_tune_is_refused(cli):
     assert "without --tune" in cli("run", "-m", "eszsl", "--tune-budget", 3, status=2).stderr
+
+
+@dataclass
+class Lottery(samples.Ridge):
+    """No ticket is better than another."""
+
+    search_space: ClassVar = {"ticket": zsbench.Range(0, 999)}
+
+    ticket: int = 0
+
+    def score(self, instances, labels):
+        scores = super().score(instances, labels)
+        rng = np.random.default_rng([self.ticket, np.random.randint(2**31)])
+        return scores + scores.std() * rng.standard_normal(scores.shape)
+
+
+def test_the_defaults_stay_unless_a_candidate_beats_the_noise():
+    def changes(**choices):
+        results = tune(Lottery, trials=6, tune_budget=4, **choices)
+        return sum(outcome.tuned != {"ticket": 0} for outcome in results.outcomes)
+
+    assert changes() <= 1
+    assert changes(defaults_of="0.1.0") >= 3
+
+
+@dataclass
+class Biased(samples.Ridge):
+    """An offset for each instance harms L-MAP alone, and one for each label I-MAP alone."""
+
+    search_space: ClassVar = {"along": ["instances", "labels"]}
+
+    along: str = "instances"
+
+    def score(self, instances, labels):
+        scores = super().score(instances, labels)
+        shape = (len(scores), 1) if self.along == "instances" else (1, len(labels))
+        return scores + 9 * scores.std() * np.random.standard_normal(shape)
+
+
+@pytest.mark.parametrize(
+    ("choices", "along"),
+    [
+        ({"metric": "l-map"}, "labels"),
+        ({"metric": "i-map"}, "instances"),
+        ({"metric": "i-map", "tune_metric": "l-map"}, "labels"),
+        ({"metric": ["l-map", "i-map"]}, "instances"),
+    ],
+    ids=str,
+)
+def test_tuning_maximises_the_studys_metrics_and_gives_up_none(choices, along):
+    assert tune(Biased, **choices).outcomes[0].tuned == {"along": along}
+
+
+@pytest.mark.parametrize(("protocol", "draws"), [("ifs", 4), ("supervised", 1)])
+def test_by_default_labels_are_held_out_if_the_split_has_unseen_ones(protocol, draws):
+    tune(selection=None, protocol=protocol, tune_budget=1)
+    *candidates, final = (fit["task"].labels.seen for fit in FITS)
+    held = np.array([final & ~seen for seen in candidates])
+    assert (len(held), held.sum(axis=0).max()) == (draws, protocol == "ifs")
+
+
+def test_tuning_reaches_the_methods_inside_a_wrapper():
+    spec = 'fusion:methods=["centred:method=eszsl","eszsl:label_penalty=2"]'
+    results = tune(spec, tune_budget=3, dataset=samples.SMALL)
+    assert set(results.outcomes[0].tuned) == {
+        "methods.0.method.feature_penalty",
+        "methods.0.method.label_penalty",
+        "methods.1.feature_penalty",
+    }
+    assert len({candidate.value for candidate in stored(results).candidates}) == 3
+    given = {"spec": "centred:method=eszsl", "space": {"method.label_penalty": [7]}}
+    tune(given, dataset=samples.SMALL)
+    assert zsbench.refit(calibrate=False).method.method.label_penalty == 7

@@ -61,9 +61,10 @@ tuning = together(
     ),
     click.option(
         "--selection",
-        type=click.Choice(["validation", "held-out-labels"]),
-        help="How candidates are judged.  [default: validation]",
+        type=click.Choice(["auto", "validation", "held-out-labels"]),
+        help="How candidates are judged.  [default: auto]",
     ),
+    specs("--tune-metric", help="What tuning maximises. Repeats.  [default: the study's metrics]"),
 )
 precision = click.option(
     "--precision", type=click.Choice(["float32", "bfloat16"]), help="[default: float32]"

@@ -78,9 +78,10 @@ def report(folder: str, output_format: str, trade_off: bool, k: int, **choices: 
 @reads_results
 @click.option("--against", metavar="METHOD", help="Test only this method's comparisons.")
 @click.option("--alpha", type=float, default=0.05, show_default=True, help="Level of the tests.")
-def compare(
-    folder: str, output_format: str, against: str | None, alpha: float, **choices: Any
-) -> None:
+@click.option(
+    "--margin", type=float, metavar="POINTS", help="Call methods equivalent if they differ by less."
+)
+def compare(folder: str, output_format: str, **choices: Any) -> None:
     """Test the differences between methods on their shared splits.
 
     By default this compares unseen L-MAP and I-MAP. --scenario and --metric repeat.
@@ -88,11 +89,13 @@ def compare(
     from zsbench.reports import comparison
     from zsbench.reports.comparison_tables import comparison_records, comparison_tables
 
-    manifest = zsbench.load_results(folder, **options.given(choices)).manifest
+    testing = {name: choices.pop(name) for name in ("against", "alpha", "margin")}
+    results = zsbench.load_results(folder, **options.given(choices))
+    manifest = results.manifest
     measures = comparison.headline_measures(
         manifest.outcomes, manifest.measures, bool(choices["scenario"]), bool(choices["metric"])
     )
-    found = comparison.compare(manifest.outcomes, measures, manifest, against, alpha)
+    found = comparison.compare(results, measures, **testing)
     tables, records = partial(comparison_tables, found), partial(comparison_records, found)
     options.emit(output_format, tables, records)
 
@@ -114,6 +117,12 @@ def compare(
 @import_options.label_table
 @options.scenario
 @options.metric
+@click.option(
+    "--intervals/--no-intervals",
+    default=True,
+    show_default=True,
+    help="Resample the instances and labels for 95% intervals.",
+)
 @options.output_format
 def evaluate(scores: tuple[Path, ...], targets: str, output_format: str, **choices: Any) -> None:
     """Measure scores that were made elsewhere.

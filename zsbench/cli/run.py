@@ -42,6 +42,13 @@ from zsbench.cli.options import NEW_FILE
     "--view", metavar="NAME", help="A view to use as the features. Repeats.  [default: features]"
 )
 @options.trials
+@click.option(
+    "--until",
+    type=float,
+    metavar="POINTS",
+    help="Add trials until each of compare's intervals for this benchmark is within ±POINTS.",
+)
+@options.count("--max-trials", help="Where --until stops.  [default: 100]")
 @options.seed
 @options.dev
 @options.tuning

@@ -27,9 +27,32 @@ def parameters(plugin: object) -> dict[str, Any]:
     return dict(vars(plugin))
 
 
+def parameter_at(plugin: Any, path: str) -> Any:
+    """`methods.1.c` is the parameter c of the second plugin in the parameter `methods`."""
+    for step in path.split("."):
+        plugin = plugin[int(step)] if step.isdigit() else parameters(plugin)[step]
+    return plugin
+
+
 def fresh(plugin: P, **changes: Any) -> P:
-    """A new plugin with the same parameters, which shares no state with the old one."""
+    """A new plugin with the same parameters, which shares no state with the old one.
+
+    A change may be named by a path, as in `parameter_at`.
+    """
     cls = type(plugin)
-    if defaults(cls):
-        return cls(**copy.deepcopy(parameters(plugin) | changes))
-    return copy.deepcopy(plugin)
+    if not defaults(cls):
+        return copy.deepcopy(plugin)
+    values = parameters(plugin)
+    for path, value in changes.items():
+        name, _, rest = path.partition(".")
+        values[name] = _changed(values[name], rest, value) if rest else value
+    return cls(**copy.deepcopy(values))
+
+
+def _changed(inner: Any, path: str, value: Any) -> Any:
+    if not isinstance(inner, list | tuple):
+        return fresh(inner, **{path: value})
+    place, _, rest = path.partition(".")
+    members = list(inner)
+    members[int(place)] = _changed(inner[int(place)], rest, value)
+    return type(inner)(members)

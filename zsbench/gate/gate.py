@@ -18,6 +18,7 @@ from zsbench.gate.calibration import calibrated_tolerances
 from zsbench.gate.study_table import portable_study, select
 from zsbench.gate.verdicts import Verdict, judge
 from zsbench.registry.choices import choose
+from zsbench.registry.releases import FIRST
 from zsbench.reports.results import Results
 from zsbench.reports.rows import Row, RowKey, all_rows
 from zsbench.store.outcomes import Benchmark
@@ -105,7 +106,7 @@ class Gate:
 
     def _plan(self, table: dict[str, Any], reseed: int = 0) -> Plan:
         """A method that can no longer be made is a regression, and not bad input."""
-        study = study_from(table, self.path, {})
+        study = study_from({"defaults_of": FIRST, **table}, self.path, {})
         usable, lost = [], []
         for request in study.methods:
             try:

@@ -134,8 +134,9 @@ def read_targets(targets: str, options: TableOptions, scores: Scores) -> Annotat
     if suffix(path) == ".h5" or not (path.suffix or path.is_file()):
         dataset = load_source(choose("dataset", targets))
         parts = None if dataset.partition is None else dataset.partition.tolist()
+        groups = None if dataset.groups is None else dataset.groups.tolist()
         return Annotations(
-            dataset.ids.tolist(), list(dataset.labels), dataset.sparse_targets, parts
+            dataset.ids.tolist(), list(dataset.labels), dataset.sparse_targets, parts, groups
         )
     if suffix(path) == ".npy":
         truth = _named_like(scores, _checked(read_matrix(path), path), path)

@@ -26,8 +26,8 @@ from zsbench.study.executors.lanes import Lane
 from zsbench.study.executors.processes import call_apart
 from zsbench.study.machine import Machine
 from zsbench.study.tuning import search
-from zsbench.study.tuning.selection import draw_tuning_split
-from zsbench.study.tuning.spaces import space_of
+from zsbench.study.tuning.judging import Trial
+from zsbench.study.tuning.planning import metrics_in, space_in, tunings
 from zsbench.training.runtime import runtime
 
 
@@ -54,6 +54,7 @@ def fit(
     tune_budget: int | None = None,
     tune_space: str | None = None,
     selection: str | None = None,
+    tune_metric: Any = None,
 ) -> Model:
     """Train a method with every label seen, or on one trial of a protocol, as `run` would.
 
@@ -61,7 +62,7 @@ def fit(
     names that will be asked for, of which the new ones join the task as unseen labels.
     """
     tuning = {"tune_budget": tune_budget, "tune_space": tune_space, "selection": selection}
-    study = read_study(None, {"tune": tune, **tuning})
+    study = read_study(None, {"tune": tune, "tune_metric": tune_metric, **tuning})
     if protocol is not None and all_rows:
         raise InputError("a protocol chooses the rows itself: leave out --all-rows")
     chosen = choose("method", method)
@@ -95,19 +96,12 @@ def fit(
         asked = with_new_labels(task.labels, training, names, embeddings, aliases or Aliases())
         task, tuned = task.replace(labels=asked), {}
         try:
-            if space := space_of(chosen, study.tune_space) if study.tune else {}:
-                judging = draw_tuning_split(study.selection, split, data, draw)
-                plan = search.Tuning(space, study.tune_budget, *judging)
-                shared = search.Trial(
-                    chosen.plugin,
-                    data,
-                    embedding,
-                    training.seed,
-                    Machine(threads, precision, device),
-                )
+            spaces, metrics = [space_in(study, chosen)], metrics_in(study)
+            if plan := tunings(study, spaces, metrics, data, split, draw)[0]:
+                where = Machine(threads, precision, device)
+                shared = Trial(chosen.plugin, data, embedding, training.seed, where)
                 Lane.expect("optuna")
-                tried = call_apart(partial(search.tune, shared, plan), on_log or _ignore)
-                tuned = search.best_of(tried).parameters
+                tuned = call_apart(partial(search.tune, shared, plan), on_log or _ignore).chosen
             trained = fit_method(chosen.plugin, task, **tuned)
         except Unsupported as reason:
             hint = "" if protocol else ". Every label is seen here; -p ifs holds some out"

@@ -11,7 +11,8 @@ from typing import Any, TypeVar, get_type_hints
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from zsbench._utils.errors import InputError, plugin_code, unknown
-from zsbench.core.parameters import defaults, fresh, parameters, required
+from zsbench.core.parameters import defaults, fresh, parameter_at, parameters, required
+from zsbench.registry.releases import earlier_defaults
 from zsbench.registry.specs import format_value, parse_value
 
 P = TypeVar("P")
@@ -37,7 +38,7 @@ def build(cls: type[P], name: str, texts: Mapping[str, str], folder: Path = Path
         raise InputError(f"{name} needs {', '.join(missing)}: write {name}:{missing[0]}=VALUE")
     with plugin_code(f"{name} failed to start"):
         try:
-            return cls(**values)
+            return cls(**earlier_defaults(cls) | values)
         except ValueError as error:
             raise InputError(f"{name}: {error}") from error
 
@@ -67,8 +68,18 @@ def read_parameter(cls: type, name: str, key: str, text: str, folder: Path = Pat
 
 def typed_parameters(plugin: object, stored: Mapping[str, Any]) -> dict[str, Any]:
     """Parameters that were stored as JSON, as the types that their fields declare."""
-    cls = type(plugin)
-    return {k: read_parameter(cls, cls.__name__, k, format_value(v)) for k, v in stored.items()}
+    name = type(plugin).__name__
+    return {key: read_nested(plugin, name, key, format_value(own)) for key, own in stored.items()}
+
+
+def read_nested(plugin: object, name: str, path: str, text: str) -> Any:
+    """As `read_parameter`, where `method.c` is the parameter c of the parameter `method`."""
+    outer, _, key = path.rpartition(".")
+    try:
+        owner = parameter_at(plugin, outer) if outer else plugin
+    except (AttributeError, IndexError, KeyError, TypeError):
+        raise InputError(f"{name} has no method inside it at {outer}") from None
+    return read_parameter(type(owner), name, key, text)
 
 
 def _readings(parsed: Any, text: str) -> list[Any]:

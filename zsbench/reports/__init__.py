@@ -1,6 +1,6 @@
 """Turns outcomes into tables, statistics and pages."""
 
 __all__ = [
-    "comparison", "comparison_tables", "descriptions", "formats", "notes", "page",
-    "per_label", "result_tables", "results", "rows", "tables", "trade_off",
+    "comparison", "comparison_tables", "descriptions", "formats", "notes", "page", "per_label",
+    "resampling", "result_tables", "results", "rows", "statistics", "tables", "trade_off",
 ]  # fmt: skip

@@ -1,21 +1,43 @@
 """Which method is better, by how much, and how sure that is."""
 
+import math
 from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
 
 from zsbench._utils.errors import InputError, unknown
+from zsbench.reports.resampling import Resampler
+from zsbench.reports.results import Results
 from zsbench.reports.rows import RowKey, all_rows
-from zsbench.reports.statistics import PairedTest, holm, split_overlap
+from zsbench.reports.statistics import Estimate, here, holm, in_general
 from zsbench.reports.tables import marked_if_open
 from zsbench.store.manifest import StudyRecord
-from zsbench.store.outcomes import MeasureRecord, Outcome, Setting, by_benchmark, by_kind, by_method
+from zsbench.store.outcomes import (
+    Frozen,
+    MeasureRecord,
+    Outcome,
+    Setting,
+    by_benchmark,
+    by_kind,
+    by_method,
+)
 
 TrialPair = tuple[list[Outcome], list[Outcome]]
+
+
+class Answer(Frozen):
+    """An interval and a test, for one of the two questions."""
+
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None
+    p_holm: float | None = None
+    significant: bool = False
+    trials_needed: int | None = None
+    verdict: str
 
 
 class Difference(RowKey):
@@ -24,13 +46,18 @@ class Difference(RowKey):
     against: str
     trials: int
     difference: float
-    low: float | None = None
-    high: float | None = None
-    p: float | None = None
-    p_holm: float | None = None
-    significant: bool = False
-    trials_needed: int | None = None
-    overlap: float
+    here: Answer
+    general: Answer
+    overlap: float | None
+    """The correlation between two trials, over new instances and labels."""
+
+
+class Paired(NamedTuple):
+    """A difference's estimates, each of which may be undefined."""
+
+    differences: list[float]
+    here: Estimate | None
+    general: Estimate | None
 
 
 @dataclass(frozen=True)
@@ -51,23 +78,36 @@ class Comparison:
     open_vocabulary: set[str]
     measures: list[MeasureRecord]
     alpha: float
+    margin: float | None
+    """In fractions."""
     differences: list[Difference]
     mean_ranks: list[MeanRanks]
 
 
 def compare(
-    outcomes: list[Outcome],
+    results: Results,
     measures: list[MeasureRecord],
-    study: StudyRecord,
-    against: str | None,
-    alpha: float,
+    against: str | None = None,
+    alpha: float = 0.05,
+    margin: float | None = None,
 ) -> Comparison:
+    """`margin` is in points."""
     if not 0 < alpha < 1:
         raise InputError(f"alpha must be between 0 and 1, not {alpha}")
+    if margin is not None and not 0 < margin < math.inf:
+        raise InputError(f"--margin must be more than 0 points, not {margin}")
+    outcomes, study, margin = results.outcomes, results.manifest, margin and margin / 100
     reference = None if against is None else _method_named(outcomes, against)
     differences = []
     for rivals in by_benchmark(outcomes):
-        differences += _test_together(_pairs(rivals, reference), measures, alpha)
+        resampler = Resampler(results.store, study, measures)
+        tests = [
+            (one[0], other[0], measure, found)
+            for measure in measures
+            for one, other in pairs_of(rivals, reference)
+            if (found := paired(one, other, measure, resampler))
+        ]
+        differences += _judged_together(tests, alpha, margin)
     if not differences:
         raise InputError("nothing to compare: it takes two methods with scores on the same splits")
     marked = {outcome.method for outcome in outcomes if outcome.open_vocabulary}
@@ -76,7 +116,7 @@ def compare(
         _mean_ranks(kind, measure, study) for kind in by_kind(outcomes) for measure in measures
     ]
     ranks = [found for found in ranks if found.ranks]
-    return Comparison(study, names, marked, measures, alpha, differences, ranks)
+    return Comparison(study, names, marked, measures, alpha, margin, differences, ranks)
 
 
 def headline_measures(
@@ -114,7 +154,7 @@ def _method_named(outcomes: list[Outcome], word: str) -> str:
     return matches.pop()
 
 
-def _pairs(rivals: list[Outcome], reference: str | None) -> list[TrialPair]:
+def pairs_of(rivals: list[Outcome], reference: str | None = None) -> list[TrialPair]:
     """The trials of every two methods, or of the reference and each other method."""
     methods = by_method(rivals)
     if reference is None:
@@ -123,54 +163,77 @@ def _pairs(rivals: list[Outcome], reference: str | None) -> list[TrialPair]:
     return [(one, other) for one in own for other in methods if other is not one]
 
 
-def _test_together(
-    pairs: list[TrialPair], measures: list[MeasureRecord], alpha: float
+def paired(
+    one: list[Outcome], other: list[Outcome], measure: MeasureRecord, resampler: Resampler | None
+) -> Paired | None:
+    """Two lists of trials on the same test rows and labels, if any trial has both values."""
+    differences, influences, splits = [], [], set()
+    for mine, theirs in zip(one, other, strict=True):
+        own, rival = mine.value_of(measure).value, theirs.value_of(measure).value
+        if own is not None and rival is not None:
+            differences.append(own - rival)
+            splits.add(mine.split.fingerprint)
+            first, second = (resampler and resampler.influence(o, measure) for o in (mine, theirs))
+            if first and second:
+                influences.append(first.less(second))
+    if not differences:
+        return None
+    general = in_general(differences, influences) if len(influences) == len(differences) else None
+    return Paired(differences, here(differences, one_split=len(splits) == 1), general)
+
+
+def _judged_together(
+    tests: list[tuple[Outcome, Outcome, MeasureRecord, Paired]], alpha: float, margin: float | None
 ) -> list[Difference]:
     """All comparisons on one benchmark, which Holm's correction takes together."""
-    tests = [
-        (one[0], other[0], measure, test)
-        for measure in measures
-        for one, other in pairs
-        if (test := paired_test(one, other, measure))
-    ]
-    p_values = [test.p_value() for *_, test in tests if test.testable]
-    adjusted = iter(zip(p_values, holm(p_values), strict=True))
+    locally = _answers([found.here for *_, found in tests], alpha, margin)
+    generally = _answers([found.general for *_, found in tests], alpha, margin)
     differences = []
-    for own, rival, measure, test in tests:
-        verdict: dict[str, Any] = {}
-        if test.testable:
-            (low, high), (p, p_holm) = test.interval(alpha), next(adjusted)
-            verdict = {"low": low, "high": high, "p": p, "p_holm": p_holm}
-            verdict["significant"] = p_holm <= alpha
-            if p_holm > alpha:
-                verdict["trials_needed"] = test.trials_needed(alpha / len(p_values))
+    for (own, rival, measure, found), local, general in zip(tests, locally, generally, strict=True):
+        trials = len(found.differences)
+        why_not = "needs 2 trials or more" if trials < 2 else "trials do not vary"
         difference = Difference(
             **dict(Setting.of(own)),
             scenario=measure.scenario,
             metric=measure.metric,
             against=rival.method,
-            trials=len(test.differences),
-            difference=test.mean,
-            overlap=test.overlap,
-            **verdict,
+            trials=trials,
+            difference=fmean(found.differences),
+            here=local or Answer(verdict=why_not),
+            general=general or Answer(verdict="cannot resample"),
+            overlap=found.general.correlation if found.general else None,
         )
         differences.append(difference)
     return differences
 
 
-def paired_test(
-    one: list[Outcome], other: list[Outcome], measure: MeasureRecord
-) -> PairedTest | None:
-    """Two lists of trials on the same test rows and labels, if any trial has both values."""
-    differences, overlaps = [], []
-    for mine, theirs in zip(one, other, strict=True):
-        own, rival = mine.value_of(measure), theirs.value_of(measure)
-        if own.value is not None and rival.value is not None:
-            differences.append(own.value - rival.value)
-            split = mine.split
-            instances = split.test / (split.train + split.val + split.test)
-            overlaps.append(split_overlap(instances, own.labels / (split.seen + split.unseen)))
-    return PairedTest(differences, fmean(overlaps)) if differences else None
+def _answers(
+    estimates: list[Estimate | None], alpha: float, margin: float | None
+) -> list[Answer | None]:
+    p_values = [estimate.p_value() for estimate in estimates if estimate]
+    adjusted = zip(p_values, holm(p_values), strict=True)
+
+    def answer(estimate: Estimate) -> Answer:
+        (low, high), (p, p_holm) = estimate.interval(alpha), next(adjusted)
+        needed = None
+        if margin and -margin < low and high < margin:
+            verdict = "equivalent"
+        elif p_holm <= alpha:
+            verdict = "significant"
+        else:
+            needed = estimate.trials_needed(alpha / len(p_values))
+            verdict = f"needs {needed} trials" if needed else "cannot tell"
+        return Answer(
+            low=low,
+            high=high,
+            p=p,
+            p_holm=p_holm,
+            significant=p_holm <= alpha,
+            trials_needed=needed,
+            verdict=verdict,
+        )
+
+    return [answer(estimate) if estimate else None for estimate in estimates]
 
 
 def _mean_ranks(outcomes: list[Outcome], measure: MeasureRecord, study: StudyRecord) -> MeanRanks:
@@ -185,6 +248,11 @@ def _mean_ranks(outcomes: list[Outcome], measure: MeasureRecord, study: StudyRec
     everywhere = [m for m in (scored[0] if scored else ()) if all(m in means for means in scored)]
     if not everywhere:
         return MeanRanks(measure, 0, {}, is_open)
-    ranks = np.mean([rankdata([means[m] for m in everywhere]) for means in scored], axis=0)
+    ranks = np.mean([_ranks([means[m] for m in everywhere]) for means in scored], axis=0)
     by_name = dict(zip(everywhere, ranks.tolist(), strict=True))
     return MeanRanks(measure, len(scored), by_name, is_open)
+
+
+def _ranks(values: list[float]) -> list[float]:
+    """From 1 for the lowest. Ties share the mean of their ranks."""
+    return [sum(other < own for other in values) + (values.count(own) + 1) / 2 for own in values]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from zsbench._utils.grouping import grouped
-from zsbench.reports.comparison import Comparison, Difference, MeanRanks
+from zsbench.reports.comparison import Answer, Comparison, Difference, MeanRanks
 from zsbench.reports.result_tables import benchmark_title
 from zsbench.reports.statistics import MOST_TRIALS, POWER
 from zsbench.reports.tables import OPEN_VOCABULARY_NOTE, UNDEFINED, Cell, Table, cells
@@ -34,7 +34,11 @@ def comparison_records(comparison: Comparison) -> list[dict[str, Any]]:
             "open_vocabulary": d.method in comparison.open_vocabulary,
         }
         against_is_open = {"against_open_vocabulary": d.against in comparison.open_vocabulary}
-        records.append(released_order(first | dict(d) | added) | against_is_open)
+        general, own = dict(d.general), dict(d)
+        later = {"verdict": general.pop("verdict"), **{f"{k}_here": v for k, v in d.here}}
+        del own["here"], own["general"], own["overlap"]
+        released = first | own | general | {"overlap": d.overlap} | added
+        records.append(released_order(released) | against_is_open | later)
     return records
 
 
@@ -48,10 +52,9 @@ def _differences(comparison: Comparison, family: list[Difference]) -> Table:
             heading = "" if lines else headings[d.scenario, d.metric]
             lines.append(cells(heading, f"{names[d.method]} - {names[d.against]}") + _numbers(d))
         blocks.append(lines)
-    level = f"{100 * (1 - comparison.alpha):g}% interval"
     return Table(
         benchmark_title(family[0], comparison.study),
-        ["Measure", "Methods", "Difference", level, "Holm p", "Verdict"],
+        ["Measure", "Methods", "Difference", "Here", "Verdict", "In general", "Verdict"],
         blocks,
         stubs=2,
         notes=_notes(comparison, family),
@@ -59,35 +62,39 @@ def _differences(comparison: Comparison, family: list[Difference]) -> Table:
 
 
 def _numbers(d: Difference) -> list[Cell]:
-    points = Cell(f"{100 * d.difference:+z.1f}", d.significant)
-    if d.low is None or d.high is None or d.p_holm is None:
-        why = "needs 2 trials or more" if d.trials < 2 else "trials do not vary"
-        return [points, *cells(UNDEFINED, UNDEFINED, why)]
-    unsure = f"needs {d.trials_needed} trials" if d.trials_needed else "cannot tell"
-    return [
-        points,
-        Cell(f"{100 * d.low:+z.1f} to {100 * d.high:+z.1f}"),
-        Cell("<0.001" if d.p_holm < 0.001 else f"{d.p_holm:.3f}"),
-        Cell("significant" if d.significant else unsure, d.significant),
-    ]
+    points = Cell(f"{100 * d.difference:+z.1f}", d.general.significant)
+    return [points, *_answer(d.here), *_answer(d.general)]
+
+
+def _answer(answer: Answer) -> list[Cell]:
+    if answer.low is None or answer.high is None:
+        return cells(UNDEFINED, answer.verdict)
+    interval = f"{100 * answer.low:+z.1f} to {100 * answer.high:+z.1f}"
+    return [Cell(interval), Cell(answer.verdict, answer.significant)]
 
 
 def _notes(comparison: Comparison, family: list[Difference]) -> list[str]:
-    tested = [d for d in family if d.p is not None]
+    answers = [answer for d in family for answer in (d.here, d.general)]
+    trials = max(d.trials for d in family)
     notes = [
-        f"Paired differences in points over {max(d.trials for d in family)} trials, allowing for "
-        f"overlapping splits. Holm's correction covers the {len(tested)} tests of this table at "
-        f"{comparison.alpha:g}; each interval stands alone."
+        f"Paired differences in points over {trials} {'trials' if trials > 1 else 'trial'}, with "
+        f"{100 * (1 - comparison.alpha):g}% intervals.",
+        "Here: what more trials of this protocol on this dataset would give.",
+        "In general: what new instances and new labels of the same kind would give.",
+        f"Significant: after Holm's correction for the {len(family)} tests of its column. Each "
+        "interval stands alone.",
     ]
-    if any(d.trials_needed for d in tested):
+    if comparison.margin:
+        notes.append(f"Equivalent: the interval lies within ±{100 * comparison.margin:g} points.")
+    if any(answer.trials_needed for answer in answers):
         notes.append(
             f"Needs N trials: too few to tell; N would find the difference {POWER:.0%} of the "
             "time, if it and its spread are as seen."
         )
-    if any(not (d.significant or d.trials_needed) for d in tested):
+    if any(answer.verdict == "cannot tell" for answer in answers):
         notes.append(
-            f"Cannot tell: trials share their data, so a difference that is this small beside its "
-            f"spread would stay in doubt after {MOST_TRIALS:,} of them."
+            "Cannot tell: a difference that is this small beside its spread would stay in doubt "
+            f"after {MOST_TRIALS:,} trials."
         )
     if any({d.method, d.against} & comparison.open_vocabulary for d in family):
         notes.append(OPEN_VOCABULARY_NOTE)

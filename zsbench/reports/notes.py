@@ -19,7 +19,8 @@ def legend(trials: int, rows: list[Row], study: StudyRecord) -> str:
     if study.precision != "float32":
         parts.append(f"Trained in {study.precision}.")
     if tuning := study.tuning:
-        parts.append(f"Tuned by {tuning.selection}, with up to {tuning.budget} candidates.")
+        rule = "" if tuning.selection == "auto" else f" by {tuning.selection},"
+        parts.append(f"Tuned{rule} with up to {tuning.budget} candidates.")
         untuned = dict.fromkeys(r.name for r in rows if r.status == "done" and not r.tuned)
         if untuned:
             parts.append(f"On their defaults: {', '.join(untuned)}.")

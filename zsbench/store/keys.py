@@ -4,7 +4,7 @@ import dataclasses
 import os
 import sys
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum
 from functools import cache
 from pathlib import Path
@@ -21,8 +21,14 @@ from zsbench.store.libraries import HARNESS
 
 # The parts of zsbench that shape what a method learns. Early stopping reads the metrics.
 _TRAINING_CODE = ("core", "training", "metrics", "study/run.py", "_utils/hashing.py")
-_MEASURING_CODE = ("core/metric.py", "metrics", "scenarios.py", "study/measures.py")
-_TUNING_CODE = ("study/tuning",)
+_MEASURING_CODE = (
+    "core/metric.py",
+    "metrics",
+    "scenarios.py",
+    "study/measures.py",
+    "reports/resampling.py",
+)
+_TUNING_CODE = ("study/tuning", "reports/statistics.py")
 
 UNKNOWN = "unknown "
 
@@ -43,9 +49,17 @@ def harness_identity() -> str:
     )
 
 
-def tuning_identity(space: Space, budget: int, split: Split, columns: Array) -> str:
+def tuning_identity(
+    space: Space,
+    budget: int,
+    splits: Sequence[tuple[Split, Array]],
+    metrics: Sequence[object],
+    cautious: bool,
+) -> str:
     searched = {key: vars(v) if isinstance(v, Range) else _content(v) for key, v in space.items()}
-    return digest(searched, budget, split.fingerprint(), columns, _harness_digest(*_TUNING_CODE))
+    judged = [(split.fingerprint(), columns) for split, columns in splits]
+    maximised = sorted(_identity(metric, movable=True) for metric in metrics)
+    return digest(searched, budget, judged, maximised, cautious, _harness_digest(*_TUNING_CODE))
 
 
 def measure_identity(scenario: object, metric: object) -> str:

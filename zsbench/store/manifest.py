@@ -13,6 +13,7 @@ from zsbench._utils.formats import read_json, write_json
 from zsbench.core.task import Precision
 from zsbench.core.views import FEATURES
 from zsbench.data.file import data_folders
+from zsbench.registry.releases import FIRST, Release
 from zsbench.store.outcomes import Benchmark, Frozen, MeasureRecord, Outcome
 
 Layout = Literal["blocks", "paper"]
@@ -59,6 +60,7 @@ class StudyRecord(Frozen):
     dev: bool
     precision: Precision
     tuning: TuningRecord | None = None
+    defaults_of: Release = FIRST
     datasets: Mapping[str, DatasetRecord] = {}
     layout: Layout = "blocks"
     quoted: list[QuotedRow] = []

@@ -26,6 +26,12 @@ class Candidate(Frozen):
     parameters: dict[str, Any]
     value: float | None = None
     error: str | None = None
+    gains: list[float] = []
+    """Over the defaults, in each metric that tuning maximises."""
+    errors: list[float] = []
+    """The standard errors of those gains."""
+    eligible: bool = True
+    """Whether it could be chosen: it is the defaults, or it beats them by more than the noise."""
 
 
 class NoScores(InputError):
@@ -93,6 +99,7 @@ class StoredRun:
     truth: Truth
     details: Details
     state_arrays: dict[str, Array] = field(default_factory=dict)
+    groups: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -129,6 +136,8 @@ class Store:
             **run.details._asdict(),
             **run.state_arrays,
         }
+        if run.groups is not None:
+            arrays["groups"] = run.groups
         targets = write_targets(self.targets_folder, run.truth.sparse_targets)
         self._write(run.info.model_copy(update={"targets": targets}), arrays)
 
@@ -185,6 +194,7 @@ class Store:
                 Truth(targets, tuple(arrays["labels"].tolist()), arrays["seen"]),
                 Details(**{name: arrays[name] for name in Details._fields if name in arrays}),
                 {name: arrays[name] for name in arrays if name.startswith("array")},
+                arrays.get("groups"),
             )
 
 

@@ -21,6 +21,7 @@ from zsbench._utils.errors import InputError, first_problem, unknown
 from zsbench._utils.nesting import parse_shallow
 from zsbench.core.task import Precision
 from zsbench.registry.choices import Request
+from zsbench.registry.releases import CURRENT, Release
 from zsbench.store.manifest import DatasetRecord, Layout, QuotedRow, StudyRecord, TuningRecord
 from zsbench.study.limits import MOST_CANDIDATES, MOST_TRIALS, require_at_most
 from zsbench.study.sweeps import swept
@@ -79,20 +80,27 @@ class Study(BaseModel):
     embeddings: Annotated[list[str], BeforeValidator(_as_list)] = []
     views: Annotated[list[str | None], BeforeValidator(_as_list)] = []
     trials: PositiveInt = 3
+    until: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    max_trials: PositiveInt = 100
     seed: int = 0
     dev: bool = False
     precision: Precision = "float32"
     tune: bool = False
     tune_budget: PositiveInt = 20
     tune_space: SpaceName = "own"
-    selection: Selection = "validation"
+    tune_metrics: Requests = []
+    selection: Selection = "auto"
+    defaults_of: Release = CURRENT
+    """The release whose defaults the methods get, and whose rule tuning follows."""
     keep_scores: bool = True
     layout: Layout = "blocks"
     published: list[Published] = []
 
     def record(self, datasets: Mapping[str, DatasetRecord], quoted: list[QuotedRow]) -> StudyRecord:
         tuning = TuningRecord(budget=self.tune_budget, selection=self.selection)
-        shared = self.model_dump(include={"title", "seed", "dev", "precision", "layout"})
+        shared = self.model_dump(
+            include={"title", "seed", "dev", "precision", "layout", "defaults_of"}
+        )
         chosen = {"methods": self.methods, "protocols": self.protocols}
         folders = {kind: own[0].folder for kind, own in chosen.items() if own}
         return StudyRecord(
@@ -129,9 +137,14 @@ def study_from(table: Mapping[str, Any], path: Path | None, choices: Mapping[str
     given = _by_field(chosen)
     if "protocols" in given:  # The file quotes figures for its own protocol.
         in_file.pop("published", None)
-    idle = [key for key in ("tune_budget", "tune_space", "selection") if key in given]
+    idle = [
+        key for key in ("tune_budget", "tune_space", "tune_metrics", "selection") if key in given
+    ]
     if idle and "tune" not in in_file | given:
-        raise InputError(f"--{idle[0].replace('_', '-')} does nothing without --tune")
+        flag = idle[0].replace("_", "-").removesuffix("s")
+        raise InputError(f"--{flag} does nothing without --tune")
+    if "max_trials" in given and "until" not in in_file | given:
+        raise InputError("--max-trials does nothing without --until")
     folders = {key: path.parent for key in in_file if path and key not in given}
     try:
         study = Study.model_validate(in_file | given, context={"folders": folders})
@@ -139,6 +152,7 @@ def study_from(table: Mapping[str, Any], path: Path | None, choices: Mapping[str
         from_file = error.errors()[0]["loc"][0] not in given
         raise InputError(f"{where if from_file else ''}{first_problem(error)}") from None
     require_at_most("trials", study.trials, MOST_TRIALS)
+    require_at_most("max_trials", study.max_trials, MOST_TRIALS)
     require_at_most("tune_budget", study.tune_budget, MOST_CANDIDATES)
     if sweep and study.methods:
         return study.model_copy(update={"methods": swept(study.methods, sweep)})

@@ -18,8 +18,11 @@ from zsbench.importers.label_tables.options import TableOptions
 from zsbench.importers.readers.files import suffix
 from zsbench.importers.readers.name_lists import read_names
 from zsbench.importers.scores import Scores, read_targets, scored_rows, seen_mask, split_test_rows
+from zsbench.metrics.influence import Influence, blocks_of
 from zsbench.reports.notes import kept_rows_note, left_out_note
-from zsbench.reports.tables import Cell, Table, cells, percent
+from zsbench.reports.resampling import chosen_cells, influence_on
+from zsbench.reports.statistics import in_general
+from zsbench.reports.tables import UNDEFINED, Cell, Table, cells, percent
 from zsbench.splits.file import SplitRecord
 from zsbench.store.outcomes import MeasureRecord, Value
 from zsbench.store.truth import Truth
@@ -27,6 +30,17 @@ from zsbench.study.definition import read_study
 from zsbench.study.measures import Measure, choose_measures, take_measures
 
 log = logging.getLogger(__name__)
+
+_ALPHA = 0.05
+_INTERVAL_FIELDS = (
+    "low",
+    "high",
+    "against",
+    "difference",
+    "difference_low",
+    "difference_high",
+    "p",
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,8 @@ class Evaluation:
     """For each file of scores, each measure's value by its key."""
     instances: int
     labels: str
+    influences: dict[tuple[str, str], Influence]
+    """By a file's name and a measure's key. It is empty if no intervals were asked for."""
 
     def records(self) -> list[dict[str, Any]]:
         """With the keys of `zsbench run --format json`, as of one trial."""
@@ -51,6 +67,7 @@ class Evaluation:
                 "sem": None,
                 "values": [values[measure.key].value],
                 "left_out": [values[measure.key].left_out],
+                **self._intervals(name, measure),
             }
             for name, values in self.values.items()
             for measure in self.measures
@@ -69,7 +86,43 @@ class Evaluation:
             notes += left_out_note(measures, [[first[m.key].left_out] for m in measures])
             notes += kept_rows_note(measures[0], [(first[measures[0].key], self.instances)])
         headings = ["Scenario", "Scores", *(measure.heading for measure in scenarios[0])]
-        return [Table(self.targets, headings, blocks, 2, notes)]
+        table = Table(self.targets, headings, blocks, 2, notes)
+        return [table, self._interval_table(headings)] if self.influences else [table]
+
+    def _interval_table(self, headings: list[str]) -> Table:
+        def span(found: dict[str, Any], prefix: str, form: str) -> str:
+            low, high = found[f"{prefix}low"], found[f"{prefix}high"]
+            return UNDEFINED if low is None else f"{100 * low:{form}} to {100 * high:{form}}"
+
+        first, *others = self.values
+        shown = [(name, name, "", ".1f") for name in self.values]
+        shown += [(f"{name} - {first}", name, "difference_", "+z.1f") for name in others]
+        blocks = []
+        for measures in grouped(self.measures, lambda measure: measure.scenario):
+            lines: list[list[Cell]] = []
+            for title, name, *form in shown:
+                spans = [span(self._intervals(name, measure), *form) for measure in measures]
+                lines.append(cells("" if lines else measures[0].scenario, title, *spans))
+            blocks.append(lines)
+        note = "What new instances and new labels of the same kind would give. Each stands alone."
+        return Table("95% intervals", headings, blocks, 2, [note])
+
+    def _intervals(self, name: str, measure: MeasureRecord) -> dict[str, Any]:
+        """Of a file's value, and of its difference from the first file's."""
+        first = next(iter(self.values))
+        found: dict[str, Any] = dict.fromkeys(_INTERVAL_FIELDS)
+        value, base = (self.values[file][measure.key].value for file in (name, first))
+        own, theirs = (self.influences.get((file, measure.key)) for file in (name, first))
+        if value is not None and own and (estimate := in_general([value], [own])):
+            found["low"], found["high"] = estimate.interval(_ALPHA)
+            if 0 <= value <= 1:
+                found |= {"low": max(0, found["low"]), "high": min(1, found["high"])}
+        if name != first and value is not None and base is not None:
+            found |= {"against": first, "difference": value - base}
+            if own and theirs and (estimate := in_general([value - base], [own.less(theirs)])):
+                found["difference_low"], found["difference_high"] = estimate.interval(_ALPHA)
+                found["p"] = estimate.p_value()
+        return found
 
 
 def evaluate_files(
@@ -78,6 +131,7 @@ def evaluate_files(
     unseen: Path | None = None,
     split: Path | None = None,
     seen: Path | None = None,
+    intervals: bool = True,
     **choices: Any,
 ) -> Evaluation:
     """`choices` are `scenario`, `metric` and the options of a table of labels.
@@ -114,15 +168,21 @@ def evaluate_files(
     study = read_study(None, choices if hidden else {"scenario": "gzsl"} | choices)
     measures = choose_measures(study)
     needed = _needed_labels(measures, truth.labels, is_seen)
-    values = {}
+    blocks = blocks_of(truth.ids if truth.groups is None else truth.groups)
+    values, influences = {}, {}
     for scores in all_scores:
         matrix = checked_scores(scores.joined(truth.ids, truth.labels, needed), truth.targets.shape)
         judged = Truth(truth.targets, tuple(truth.labels), is_seen)
         values[str(scores.path)] = take_measures(measures, [matrix], judged)
+        defined = [m for m in measures if values[str(scores.path)][m.key].value is not None]
+        for measure in defined if intervals else ():
+            rankings = chosen_cells(measure.scenario, matrix, judged)
+            found = influence_on(measure.metric, rankings, np.arange(len(is_seen)), blocks)
+            influences[str(scores.path), measure.key] = found
     records = [measure.record for measure in measures]
     _announce(records, list(values.values()))
     labels = f"{is_seen.sum():,} seen and {(~is_seen).sum():,} unseen labels"
-    return Evaluation(targets, records, values, len(truth.ids), labels)
+    return Evaluation(targets, records, values, len(truth.ids), labels, influences)
 
 
 def _only_listed(

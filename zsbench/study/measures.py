@@ -5,18 +5,16 @@ from dataclasses import dataclass
 from itertools import product
 from statistics import fmean
 
-import numpy as np
-
 from zsbench._utils.errors import InputError, PluginError, plugin_code
 from zsbench._utils.grouping import grouped
 from zsbench.core.arrays import Array
 from zsbench.core.metric import Metric
 from zsbench.core.scenario import Scenario
-from zsbench.metrics.grid import ScoreGrid
 from zsbench.metrics.ignored import CountingIgnored
 from zsbench.metrics.measuring import announce, measurement
 from zsbench.metrics.ranks import Rankings
 from zsbench.registry.choices import Choice, choose_all
+from zsbench.reports.resampling import chosen_cells
 from zsbench.store.keys import measure_identity
 from zsbench.store.outcomes import MeasureRecord, Value
 from zsbench.store.truth import Truth
@@ -87,7 +85,7 @@ def take_measures(
 
 
 def _rankings_for(measures: list[Measure], scores: Array, truth: Truth) -> Rankings:
-    rankings = _chosen_cells(measures[0].scenario, scores, truth)
+    rankings = chosen_cells(measures[0].scenario, scores, truth)
     for measure in measures:
         announce(measure.metric.plugin, rankings)
     return rankings
@@ -107,15 +105,3 @@ def _mean(repeats: list[Value]) -> Value:
         return failed[-1]
     defined = [repeat.value for repeat in repeats if repeat.value is not None]
     return repeats[0].model_copy(update={"value": fmean(defined) if defined else None})
-
-
-def _chosen_cells(scenario: Choice[Scenario], scores: Array, truth: Truth) -> Rankings:
-    with plugin_code(f"scenario {scenario.spec} failed"):
-        mask = np.asarray(scenario.plugin.columns(truth.labels, truth.seen.copy()))
-        if mask.dtype != bool or mask.shape != truth.seen.shape:
-            raise ValueError("columns() must return a boolean mask over all labels")
-        targets = truth.sparse_targets.take(columns=mask)
-        rows = scenario.plugin.kept_rows(targets)
-        if rows is not None and (rows.dtype != bool or rows.shape != (len(targets),)):
-            raise ValueError("kept_rows() must return a boolean mask over the test instances")
-    return Rankings(ScoreGrid.of(scores, rows, mask), targets.take(rows))

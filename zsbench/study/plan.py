@@ -16,6 +16,7 @@ from zsbench.core.parameters import fresh
 from zsbench.core.split import Draw, Protocol, Split, draw_split, method_seed, without_left_out
 from zsbench.data.file import DatasetFile
 from zsbench.registry.choices import Choice, MissingDataset, choose_all, distinct_name
+from zsbench.registry.releases import defaults_of
 from zsbench.splits.file import SavedSplits
 from zsbench.splits.leaks import Leak, find_leaks
 from zsbench.store.keys import method_identity
@@ -27,9 +28,8 @@ from zsbench.study.limits import MOST_RUNS, require_at_most
 from zsbench.study.measures import Measure, choose_measures
 from zsbench.study.published import quoted_rows
 from zsbench.study.run import Run
+from zsbench.study.tuning.planning import metrics_in, space_in, tunings
 from zsbench.study.tuning.search import Tuning
-from zsbench.study.tuning.selection import draw_tuning_split
-from zsbench.study.tuning.spaces import space_of
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,9 @@ def plan_study(
     sources = _choose_datasets(study, broken)
     protocols = choose_all("protocol", study.protocols, broken)
     measures = choose_measures(study, broken)
-    methods = _plan_methods(study, broken)
+    with defaults_of(study.defaults_of):
+        methods = _plan_methods(study, broken)
+    maximised = metrics_in(study, broken) if study.tune else []
     sizes = [len(sources), len(protocols), len(methods), len(study.embeddings), len(study.views)]
     require_at_most("the study's runs", study.trials * math.prod(filter(None, sizes)), MOST_RUNS)
     datasets: dict[str, DatasetRecord] = {}
@@ -85,8 +87,13 @@ def plan_study(
         for (view, embedding), (protocol, draw, split) in product(variants, splits):
             benchmark = Benchmark(dataset=name, view=view, embedding=embedding, protocol=protocol)
             summary = SplitSummary.of(split, dataset)
-            tunings = _tunings(study, methods, split, dataset, draw)
-            for method, tuning in zip(methods, tunings, strict=True):
+            searches: list[Tuning | None] = [None] * len(methods)
+            if study.tune:
+                spaces = [method.space for method in methods]
+                searches = tunings(
+                    study, spaces, maximised, *without_left_out(dataset, split), draw
+                )
+            for method, tuning in zip(methods, searches, strict=True):
                 run = Run(
                     setting=Setting(**dict(benchmark), method=method.choice.spec),
                     dataset=ref,
@@ -135,7 +142,7 @@ def _plan_methods(study: Study, broken: list[str]) -> list[PlannedMethod]:
     methods = []
     for method in choose_all("method", study.methods, broken, study.tune):
         try:
-            space = space_of(method, study.tune_space) if study.tune else {}
+            space = space_in(study, method)
         except PluginError as error:
             broken.append(str(error))
         else:
@@ -162,14 +169,3 @@ def trial_splits(
     for trial in range(trials):
         draw = Draw(study.seed, trial)
         yield draw, draw_split(fresh(protocol.plugin), protocol.spec, dataset, draw)
-
-
-def _tunings(
-    study: Study, methods: list[PlannedMethod], split: Split, dataset: Dataset, draw: Draw
-) -> list[Tuning | None]:
-    """All methods are tuned on the same rows and labels, with the same budget."""
-    if not any(method.space for method in methods):
-        return [None] * len(methods)
-    dataset, split = without_left_out(dataset, split)
-    selection = draw_tuning_split(study.selection, split, dataset, draw)
-    return [Tuning(m.space, study.tune_budget, *selection) if m.space else None for m in methods]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from itertools import chain, product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from zsbench.core.task import labels_of
 from zsbench.registry import discovery
 from zsbench.registry.choices import Request, choose
 from zsbench.registry.parameters import typed_parameters
+from zsbench.registry.releases import defaults_of
 from zsbench.store.dependencies import Present
 from zsbench.store.keys import anchors_of
 from zsbench.store.manifest import Manifest
@@ -109,7 +111,9 @@ def remeasure(manifest: Manifest, store: Store, scenarios: Any, metrics: Any) ->
 
     def score_again(outcome: Outcome, stored: StoredRun) -> Iterator[Array]:
         try:
-            method = choose("method", outcome.method).plugin
+            with defaults_of(manifest.defaults_of):
+                request = Request(outcome.method, folder=Path(manifest.folders.get("methods", "")))
+                method = choose("method", request).plugin
             dataset = load(outcome.dataset)
             dataset = dataset.through(dataset.view_name(outcome.view), method.reads_views)
             return replay(stored, method, dataset)

@@ -59,7 +59,7 @@ class Reuse:
 
     def _objection(self, run: Run, info: RunInfo) -> str | None:
         if run.method.spec not in self._for_methods:
-            self._for_methods[run.method.spec] = Present(anchors_of([run.method.plugin]))
+            self._for_methods[run.method.spec] = Present(anchors_of(run.plugins))
         if change := self._for_methods[run.method.spec].first_change(info.dependencies):
             return change
         if info.has_scores:

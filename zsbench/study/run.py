@@ -36,7 +36,8 @@ from zsbench.study.datasets import DatasetRef
 from zsbench.study.details import gather_details
 from zsbench.study.machine import Machine
 from zsbench.study.measures import Measure, own_plugins, take_measures
-from zsbench.study.tuning.search import Trial, Tuning, best_of, tune
+from zsbench.study.tuning.judging import Trial
+from zsbench.study.tuning.search import Search, Tuning, tune
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -78,6 +79,11 @@ class Run:
     def key(self) -> str:
         """The start of the key under which the run is stored."""
         return digest(self.key_parts)[:PLANNED_DIGITS]
+
+    @property
+    def plugins(self) -> list[object]:
+        """Those whose code can change the scores."""
+        return [self.method.plugin, *(self.tuning.metrics if self.tuning else ())]
 
     @property
     def machine(self) -> Machine:
@@ -160,11 +166,11 @@ def execute(run: Run, load_measures: LoadMeasures, on_log: OnLog) -> StoredRun |
         on_log(values)
 
     started = time.perf_counter()
-    candidates = []
+    tuned, candidates = Search({}, [])
     if run.tuning:
+        add_plugins(run.plugins)
         trial = Trial(run.method.plugin, dataset, embedding, run.seed, run.machine)
-        candidates = tune(trial, run.tuning, on_log)
-    tuned = best_of(candidates).parameters if candidates else {}
+        tuned, candidates = tune(trial, run.tuning, on_log)
     tune_seconds = time.perf_counter() - started
 
     with run.machine.in_use() as machine:
@@ -217,7 +223,7 @@ def execute(run: Run, load_measures: LoadMeasures, on_log: OnLog) -> StoredRun |
     )
     if details is None:
         return info
-    return StoredRun(info, scores, test.ids, truth, details, state_arrays)
+    return StoredRun(info, scores, test.ids, truth, details, state_arrays, test.groups)
 
 
 def _state_for_repeats(method: Method) -> tuple[Any, dict[str, Array]]:

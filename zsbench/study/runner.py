@@ -26,6 +26,12 @@ log = logging.getLogger(__name__)
 def run_plan(
     plan: Plan, store: Store, progress: Progress, force: bool, executor: Executor
 ) -> Results:
+    return recorded(plan, store, outcomes_of(plan, store, progress, force, executor))
+
+
+def outcomes_of(
+    plan: Plan, store: Store, progress: Progress, force: bool, executor: Executor
+) -> list[Outcome]:
     store.prepare()
     outcomes: dict[Run, Outcome] = {}
     versions = OneVersion()
@@ -41,6 +47,7 @@ def run_plan(
             outcomes[run] = finished(run, info, reused=True)
         pending = _in_working_order([run for run in plan.runs if run not in outcomes])
         DiskNeed.of(pending, store, force).require()
+        release_dataset()  # The runs' processes load their own.
         # A method can reach its `on_log`, so that must not hold the run with its test rows.
         jobs = [Job(run, plan.measures, partial(progress.log, run.title), store) for run in pending]
         with progress.study(len(pending), len(outcomes)), ExitStack() as running:
@@ -55,10 +62,14 @@ def run_plan(
                 progress.finish(run.title, outcomes[run])
     finally:
         release_dataset()
+    return [outcomes[run] for run in plan.runs]
+
+
+def recorded(plan: Plan, store: Store, outcomes: list[Outcome]) -> Results:
     manifest = Manifest(
         **dict(plan.study),
         measures=[measure.record for measure in plan.measures],
-        outcomes=[outcomes[run] for run in plan.runs],
+        outcomes=outcomes,
         broken_plugins=plan.broken_plugins,
     )
     write_manifest(store.folder, manifest)

@@ -102,8 +102,8 @@ class _SameCode:
     def difference(self, job: Job, info: RunInfo) -> str | None:
         """In the plugins' code or the files beside it. Any other only keeps the run from reuse."""
         for plugins, used in [
-            ((job.run.method.plugin,), info.dependencies or ()),
-            (tuple(own_plugins(job.measures)), info.measure_dependencies or ()),
+            (job.run.plugins, info.dependencies or ()),
+            (own_plugins(job.measures), info.measure_dependencies or ()),
         ]:
             anchors = anchors_of(plugins)
             here = self._seen_from.setdefault(tuple(anchors.values()), Present(anchors))

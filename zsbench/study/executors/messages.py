@@ -8,6 +8,7 @@ SLOW_IMPORTS = {
     "torch._dynamo": "torch._dynamo",  # Any optimiser imports it.
     "optuna": "optuna",
     "scipy.linalg": "scipy.linalg",
+    "scipy.special": "zsbench.reports.statistics",
 }
 """For a module that takes long to load, what the warm process imports to have it ready."""
 

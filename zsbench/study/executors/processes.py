@@ -42,6 +42,7 @@ def in_processes(
     waiting, maker = deque(enumerate(jobs)), ErrandMaker()
     lanes = [Lane(time_limit, has_terminal=count == 1) for _ in range(min(count, len(jobs)))]
     busy: dict[Lane, int] = {}
+    warned: set[str] = set()
     try:
         ended: list[tuple[int, RunResult]] = []
         while waiting or busy or ended:
@@ -50,7 +51,7 @@ def in_processes(
                 try:
                     errand = maker.errand(job)
                 except PLUGIN_FAULTS as error:
-                    yield index, _unsendable(job, error, time_limit)
+                    yield index, _unsendable(job, error, time_limit, warned)
                     continue
                 lane = next(lane for lane in lanes if lane not in busy)
                 busy[lane] = index
@@ -71,7 +72,7 @@ def in_processes(
 def expect_imports(runs: Sequence[Run]) -> None:
     """Candidates are forks too, and each would import again what the warm process lacks."""
     if any(run.tuning for run in runs):
-        Lane.expect("optuna", "torch", "torch._dynamo")
+        Lane.expect("optuna", "scipy.special", "torch", "torch._dynamo")
     if any(may_use_gpu(device) for device in {run.device for run in runs}):
         Lane.expect("torch")
     Lane.expect(*(SLOW_IMPORTS.keys() & sys.modules.keys()))
@@ -113,9 +114,18 @@ def _caught(load: Callable[[], Callable[[OnLog], Any]], on_log: OnLog) -> Any:
         return PluginError(describe_error(error) + where_raised(error))
 
 
-def _unsendable(job: Job, error: BaseException, time_limit: float | None) -> RunResult:
+def _unsendable(
+    job: Job, error: BaseException, time_limit: float | None, warned: set[str]
+) -> RunResult:
     if time_limit:
         return Unfinished("failed", f"cannot be sent to a process: {describe_error(error)}")
+    if job.run.method.name not in warned:
+        warned.add(job.run.method.name)
+        log.warning(
+            "%s or its dataset cannot be pickled (%s), so its runs start from a copy of this "
+            "process and are never reused",
+            *(job.run.method.name, describe_error(error)),
+        )
     return _from_this_process(job)
 
 

@@ -3,6 +3,7 @@
 A rule reads only a split's training and validation rows, and only their seen labels.
 """
 
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -13,33 +14,38 @@ from zsbench.core.dataset import Dataset
 from zsbench.core.split import Draw, Split, rows_by_rule
 from zsbench.splits.protocols import usual_unseen_count
 
-Selection = Literal["validation", "held-out-labels"]
+Selection = Literal["auto", "validation", "held-out-labels"]
+
+MOST_DRAWS = 4
 
 
 TuningSplit = tuple[Split, Array]
 """The split on which candidates fit, and a mask of the labels on which they are judged."""
 
 
-def validation(outer: Split, dataset: Dataset, draw: Draw) -> TuningSplit:
+def validation(outer: Split) -> TuningSplit:
     """Wang and Chen's rule: the seen labels of the validation rows."""
     return Split(outer.train, outer.val, outer.val, outer.seen), outer.seen
 
 
-def held_out_labels(outer: Split, dataset: Dataset, draw: Draw) -> TuningSplit:
+def held_out_labels(outer: Split, dataset: Dataset, draw: Draw, number: int) -> TuningSplit:
     """Some seen labels stand in for unseen ones, under the protocol's own rule for rows.
 
     They are judged on the validation rows, and on the training rows that the rule takes out.
+    Draws of successive `number` take the labels in turn, and shuffle them anew when they run out.
     """
     rows = np.union1d(outer.train, outer.val)
     targets = dataset.sparse_targets.take(rows, outer.seen)
     names = np.array(dataset.labels)[outer.seen]
-    order = draw.order(names.tolist(), "held-out labels")
     # A label with no positive could not tell one candidate from another.
-    order = order[targets.count(PRESENT, axis=0)[order] > 0]
-    if len(order) < 3:
+    usable = targets.count(PRESENT, axis=0) > 0
+    if usable.sum() < 3:
         raise InputError("it needs three seen labels with a positive: two to hold out, one to keep")
     count = round(len(names) * np.mean(~outer.seen)) or usual_unseen_count(targets, outer.row_rule)
-    held = np.isin(np.arange(len(names)), order[: np.clip(count, 2, len(order) - 1)])
+    count = int(np.clip(count, 2, usable.sum() - 1))
+    shuffle, turn = divmod(number, int(usable.sum()) // count)
+    order = draw.order(names.tolist(), f"held-out labels{shuffle or ''}")
+    held = np.isin(np.arange(len(names)), order[usable[order]][turn * count :][:count])
 
     kept = rows[rows_by_rule(outer.row_rule, targets, ~held)]
     train, val = np.intersect1d(outer.train, kept), np.intersect1d(outer.val, kept)
@@ -47,18 +53,33 @@ def held_out_labels(outer: Split, dataset: Dataset, draw: Draw) -> TuningSplit:
     return Split(train, val, np.setdiff1d(rows, train), outer.seen & ~columns), columns
 
 
-RULES = {"validation": validation, "held-out-labels": held_out_labels}
-
-
-def draw_tuning_split(rule: Selection, outer: Split, dataset: Dataset, draw: Draw) -> TuningSplit:
-    """A rule's split, once it is known to be usable."""
+def draw_tuning_splits(
+    rule: Selection, outer: Split, dataset: Dataset, draw: Draw
+) -> list[TuningSplit]:
+    """A rule's usable splits. `auto` holds labels out where the study's own split does."""
+    if rule == "auto":
+        with suppress(InputError):
+            if not outer.seen.all():
+                return draw_tuning_splits("held-out-labels", outer, dataset, draw)
+        return draw_tuning_splits("validation", outer, dataset, draw)
     where = f"cannot tune by {rule} on {dataset.name or 'the dataset'}, trial {draw.trial}"
     try:
-        inner, columns = RULES[rule](outer, dataset, draw)
-        if not dataset.sparse_targets.take(inner.train, inner.seen).count(PRESENT):
-            raise InputError("it leaves no labelled instance to train on")
-        if not dataset.sparse_targets.take(inner.test, columns).count(PRESENT):
-            raise InputError("no validation instance has a label to judge by: choose a larger val=")
+        drawn = [validation(outer)]
+        if rule == "held-out-labels":
+            drawn = [held_out_labels(outer, dataset, draw, n) for n in range(MOST_DRAWS)]
+        faults = [_fault_of(split, dataset) for split in drawn]
+        if all(faults):
+            raise InputError(faults[0])
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
-    return inner, columns
+    usable = (split for split, fault in zip(drawn, faults, strict=True) if not fault)
+    return list({columns.tobytes(): (inner, columns) for inner, columns in usable}.values())
+
+
+def _fault_of(split: TuningSplit, dataset: Dataset) -> str | None:
+    inner, columns = split
+    if not dataset.sparse_targets.take(inner.train, inner.seen).count(PRESENT):
+        return "it leaves no labelled instance to train on"
+    if not dataset.sparse_targets.take(inner.test, columns).count(PRESENT):
+        return "no validation instance has a label to judge by: choose a larger val="
+    return None

@@ -1,0 +1,85 @@
+"""Proposes distinct candidates from a space, one after another, with Optuna's seeded TPE."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from zsbench.core.method import Range, Space
+
+if TYPE_CHECKING:
+    import optuna
+
+_REPEATS_BEFORE_RANDOM = 3
+
+Judge = Callable[[dict[str, Any]], float]
+
+
+def sample(space: Space, budget: int, usual: Mapping[str, Any], seed: int, judge: Judge) -> None:
+    """Judge `budget` distinct candidates, or all if there are fewer. The first is `usual`."""
+    import optuna  # Only a run that tunes pays for this.
+
+    # Optuna's usual ten random trials would leave a small budget nothing to adapt with.
+    sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=max(3, budget // 3))
+    anywhere = optuna.samplers.RandomSampler(seed)
+    tried: set[str] = set()
+    repeats = 0
+    with _quiet_optuna():
+        study = optuna.create_study(direction="maximize")
+        study.enqueue_trial(_coordinates(space, usual))
+        while len(tried) < min(budget, _size(space)):
+            study.sampler = sampler if repeats < _REPEATS_BEFORE_RANDOM else anywhere
+            trial = study.ask()
+            changes = {key: _suggest(trial, key, values) for key, values in space.items()}
+            if repr(changes) in tried:
+                repeats += 1
+                study.tell(trial, state=optuna.trial.TrialState.FAIL)
+                continue
+            repeats = 0
+            tried.add(repr(changes))
+            study.tell(trial, judge(changes))
+
+
+def _suggest(trial: "optuna.Trial", key: str, values: Any) -> Any:
+    if not isinstance(values, Range):
+        # Optuna takes only scalars, so it chooses a position in the list.
+        return values[trial.suggest_categorical(key, range(len(values)))]
+    if _is_whole(values):
+        return trial.suggest_int(key, int(values.low), int(values.high), log=values.log)
+    return trial.suggest_float(key, values.low, values.high, log=values.log)
+
+
+def _coordinates(space: Space, usual: Mapping[str, Any]) -> dict[str, Any]:
+    """Those parameters that lie in the space, as Optuna knows them."""
+    found: dict[str, Any] = {}
+    for key, values in space.items():
+        value = usual[key]
+        if not isinstance(values, Range):
+            if value in values:
+                found[key] = values.index(value)
+        elif isinstance(value, int | float) and values.low <= value <= values.high:
+            found[key] = value
+    return found
+
+
+def _is_whole(values: Range) -> bool:
+    return isinstance(values.low, int) and isinstance(values.high, int)
+
+
+def _size(space: Space) -> float:
+    return math.prod(
+        (v.high - v.low + 1 if _is_whole(v) else math.inf) if isinstance(v, Range) else len(v)
+        for v in space.values()
+    )
+
+
+@contextmanager
+def _quiet_optuna() -> Iterator[None]:
+    import optuna
+
+    before = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(before)
