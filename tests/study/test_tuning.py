@@ -112,6 +112,13 @@ def test_held_out_labels_leave_under_the_protocols_row_rule(protocol, keeps):
     assert not FITS[0]["scored"] & set(inner.train.ids)
 
 
+def test_half_of_the_budget_goes_to_the_neighbours_of_the_defaults():
+    space = {"alpha": {"low": 1e-10, "high": 1e10, "log": True}, "noise": [0, 99, 7, 8]}
+    candidates = stored(tune({"spec": Dial, "space": space})).candidates
+    near = sorted(tuple(candidate.parameters.values()) for candidate in candidates[1:5])
+    np.testing.assert_allclose(near, [(0.001, 99), (1, 0), (1, 7), (1000, 99)])
+
+
 def test_a_trial_tunes_alone_and_by_its_seed():
     one, two = tune(out="one", tune_budget=4), tune(out="two", tune_budget=4, trials=2)
     assert stored(one).candidates == stored(two).candidates != stored(two, 1).candidates

@@ -1,6 +1,7 @@
 """Proposes distinct candidates from a space, one after another, with Optuna's seeded TPE."""
 
 import math
+import random
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -11,12 +12,19 @@ if TYPE_CHECKING:
     import optuna
 
 _REPEATS_BEFORE_RANDOM = 3
+_STEP = 0.15
+"""How far a neighbour of the defaults lies from them, as a share of a parameter's range."""
 
 Judge = Callable[[dict[str, Any]], float]
 
 
-def sample(space: Space, budget: int, usual: Mapping[str, Any], seed: int, judge: Judge) -> None:
-    """Judge `budget` distinct candidates, or all if there are fewer. The first is `usual`."""
+def sample(
+    space: Space, budget: int, usual: Mapping[str, Any], seed: int, judge: Judge, nearby: int
+) -> None:
+    """Judge `budget` distinct candidates, or all if there are fewer.
+
+    The first is `usual`. Up to `nearby` of the next differ from it by one step in one parameter.
+    """
     import optuna  # Only a run that tunes pays for this.
 
     # Optuna's usual ten random trials would leave a small budget nothing to adapt with.
@@ -26,7 +34,11 @@ def sample(space: Space, budget: int, usual: Mapping[str, Any], seed: int, judge
     repeats = 0
     with _quiet_optuna():
         study = optuna.create_study(direction="maximize")
-        study.enqueue_trial(_coordinates(space, usual))
+        start = _coordinates(space, usual)
+        neighbours = _neighbours(space, start)
+        random.Random(seed).shuffle(neighbours)
+        for coordinates in [start, *neighbours[:nearby]]:
+            study.enqueue_trial(coordinates)
         while len(tried) < min(budget, _size(space)):
             study.sampler = sampler if repeats < _REPEATS_BEFORE_RANDOM else anywhere
             trial = study.ask()
@@ -60,6 +72,28 @@ def _coordinates(space: Space, usual: Mapping[str, Any]) -> dict[str, Any]:
         elif isinstance(value, int | float) and values.low <= value <= values.high:
             found[key] = value
     return found
+
+
+def _neighbours(space: Space, start: dict[str, Any]) -> list[dict[str, Any]]:
+    return [
+        start | {key: moved}
+        for key, value in start.items()
+        for direction in (-1, 1)
+        if (moved := _stepped(space[key], value, direction)) != value
+    ]
+
+
+def _stepped(values: Any, value: float, direction: int) -> float:
+    """A coordinate one step away, or at the end of its range if that is nearer."""
+    if not isinstance(values, Range):
+        return min(max(value + direction, 0), len(values) - 1)
+    if values.log:
+        moved = value * (values.high / values.low) ** (direction * _STEP)
+    else:
+        moved = value + direction * _STEP * (values.high - values.low)
+    if _is_whole(values):
+        moved = math.ceil(moved) if direction > 0 else math.floor(moved)
+    return min(max(moved, values.low), values.high)
 
 
 def _is_whole(values: Range) -> bool:

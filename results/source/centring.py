@@ -1,0 +1,51 @@
+"""Chooses under --dev whether each rival gets centred label vectors in a leaderboard.
+
+`python results/source/centring.py STORE DATASET [METHOD]...`, with the dataset in ZSBENCH_DATA.
+"""
+
+import sys
+from statistics import fmean
+
+from tabulate import tabulate
+
+import zsbench
+
+SETTINGS = {
+    "charades-clip": ("ifs:unseen=40", 3),
+    "voc2007": ("ifs:unseen=10,train=labelled", 5),
+    "audioset": ("ifs:unseen=105", 1),
+}
+"""The first protocol of each dataset's leaderboard, and a number of trials."""
+
+RIVALS = [
+    *["eszsl", "dsp", "conse", "costa", "dmp", "taep"],
+    *["sdl", "lesa", "ml-decoder", "fast0tag", "fast0tag+", "latem-m", "jlre", "wse"],
+]
+
+
+def main(store: str, dataset: str, *methods: str) -> None:
+    protocol, trials = SETTINGS[dataset]
+    lines = []
+    for method in methods or RIVALS:
+        results = zsbench.run(
+            dataset=dataset,
+            protocol=protocol,
+            method=[method, f"centred:method={method}"],
+            scenario="unseen",
+            metric=["l-map", "i-map"],
+            trials=trials,
+            dev=True,
+            threads=1,
+            out=store,
+        )
+        means = [100 * (row.mean or 0) for row in results.rows]
+        plain, centred = means[:2], means[2:]
+        ratio = fmean(after / before for before, after in zip(plain, centred, strict=True))
+        lines.append([method, *plain, *centred, "centred" if ratio > 1 else "plain"])
+        print(*lines[-1], file=sys.stderr)
+    headings = ["method", "L-MAP", "I-MAP", "centred L-MAP", "centred I-MAP", "choice"]
+    print(tabulate(lines, headings, "github", floatfmt=".1f"))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
