@@ -222,8 +222,11 @@ def test_only_checks_and_updates_a_part(cli, save):
     assert sum('"values"' in line for line in original.splitlines()) == 4
 
 
-def test_a_tuned_study_is_checked_tuned(cli, save):
-    save("--tune", "--tune-budget", 4, "--selection", "held-out-labels", "--dev")
+def test_a_tuned_study_is_checked_tuned(cli):
+    Path("study.toml").write_text(
+        'methods = { spec = "eszsl", space = { label_penalty = [50, 99] } }'
+    )
+    cli("run", "study.toml", *STUDY, *MEASURES, "--tune", "--dev", "--save-baseline", "base.json")
     cli("check", "base.json", "--tolerance", 0)
     edit(study=read()["study"] | {"tune": False})
     edit(both_directions=True)

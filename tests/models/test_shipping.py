@@ -155,7 +155,8 @@ def test_labels_that_will_be_asked_for_take_part_in_training_as_unseen_ones_do(c
 
 
 def test_a_tuned_fit_and_a_refitted_row_give_the_tuned_runs_scores(cli):
-    zsbench.save_dataset(data := samples.dataset(), "study/data.h5")
+    # It takes many validation rows to show that a candidate beats the defaults.
+    zsbench.save_dataset(data := samples.dataset(count=3000), "study/data.h5")
     write("study/unseen.txt", "label 0\nlabel 1\nlabel 2\n")
     write(
         "study/s.toml",
@@ -163,14 +164,15 @@ def test_a_tuned_fit_and_a_refitted_row_give_the_tuned_runs_scores(cli):
         methods = [{ name = "Ours", spec = "eszsl" }, "prior"]
         protocols = [{ name = "Fixed", spec = "ifs:unseen_file=unseen.txt" }]""",
     )
-    results = zsbench.run("study/s.toml", trials=2, seed=4, tune=True, tune_budget=6)
+    tuning = {"tune": True, "tune_budget": 6, "selection": "validation"}
+    results = zsbench.run("study/s.toml", trials=2, seed=4, **tuning)
     outcome = next(o for o in results.outcomes if (o.name, o.trial) == ("Ours", 1))
     stored = results.stored_run(outcome)
-    assert outcome.tuned["feature_penalty"] != 3
+    assert outcome.tuned != {"feature_penalty": 3, "label_penalty": 1}
     direct = ["-d", "study/data.h5", "-m", "eszsl", "-p", "ifs:unseen_file=study/unseen.txt"]
     for options in (
         ["--from", "results/runs", "-m", "Ours"],
-        [*direct, "--seed=4", "--tune", "--tune-budget=6"],
+        [*direct, "--seed=4", "--tune", "--tune-budget=6", "--selection=validation"],
     ):
         cli("fit", *options, "--trial", 1, "--out", "m.npz")
         scores = zsbench.load_model("m.npz").score(
@@ -179,7 +181,7 @@ def test_a_tuned_fit_and_a_refitted_row_give_the_tuned_runs_scores(cli):
         np.testing.assert_allclose(scores, stored.scores, atol=1e-6)
     whole = zsbench.refit(method="eszsl", trial=1, all_labels=True)
     assert whole.labels.seen.all()
-    assert whole.method.feature_penalty == outcome.tuned["feature_penalty"]
+    assert outcome.tuned.items() <= vars(whole.method).items()
     assert "with --method" in cli("fit", "--from", "results/runs", "--out", "m", status=2).stderr
     zsbench.save_dataset(samples.dataset(seed=1), "study/data.h5")
     with pytest.raises(zsbench.InputError, match="has changed since the study"):

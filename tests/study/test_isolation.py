@@ -64,7 +64,7 @@ class Counts(samples.Ridge):
 
 
 def test_each_candidate_starts_afresh_and_one_that_dies_only_loses():
-    results = run(Counts, tune=True, trials=1)
+    results = run(Counts, tune=True, trials=1, selection="validation")
     assert samples.told() == [0, 0, 0, 0]
     candidates = results.stored_run(results.outcomes[0]).info.candidates
     assert [c.error for c in candidates if c.error] == ["its process exited with status 3"]

@@ -127,7 +127,9 @@ def test_a_trial_tunes_alone_and_by_its_seed():
 def test_tuning_is_part_of_a_runs_key():
     changes = [{}, {"tune_budget": 3}, {"selection": "held-out-labels"}, {"tune_space": "paper"}]
     changes.append({"tune_metric": "l-map"})
-    assert [trained(tune(**{"tune_budget": 2} | change)) for change in changes * 2] == [1] * 5 + [0] * 5
+    assert [trained(tune(**{"tune_budget": 2} | change)) for change in changes * 2] == [1] * 5 + [
+        0
+    ] * 5
 
 
 def test_a_small_grid_is_searched_once_over():

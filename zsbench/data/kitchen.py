@@ -7,6 +7,7 @@ matrix product cannot differ between machines.
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -64,8 +65,6 @@ class Kitchen(DatasetSource):
         concepts = _concepts(actions, self._random("concepts"))
         recipes = Recipes(actions, self._random("recipes"))
         scripts = recipes.scripts(self.instances, self._random("scripts"))
-        # Counting on the dataset's own annotations would leak the unseen labels.
-        others = recipes.scripts(_COOCCURRENCE_SAMPLE, self._random("cooccurrence"))
         cooks = np.arange(self.instances) % _COOKS
         features, lengths = self._film(actions, concepts, scripts, cooks)
         digits = max(6, len(str(self.instances)))
@@ -80,7 +79,7 @@ class Kitchen(DatasetSource):
             embeddings={"words": _word_vectors(actions, concepts, self._random("words"))},
             similarities={
                 "hierarchy": _hierarchy(actions),
-                "cooccurrence": _cooccurrence(_targets(others, self.labels)),
+                "cooccurrence": _cooccurrence_elsewhere(self.labels, self.seed).copy(),
             },
             name="kitchen",
             description="Synthetic sequences of cooking actions",
@@ -88,7 +87,7 @@ class Kitchen(DatasetSource):
         )
 
     def _random(self, purpose: str) -> np.random.RandomState:
-        return np.random.RandomState(derive_seed("kitchen", self.seed, purpose))
+        return _random(self.seed, purpose)
 
     def _film(
         self, actions: list[Action], concepts: Array, scripts: list[list[int]], cooks: Array
@@ -148,6 +147,18 @@ class Recipes:
             choices = [self.scenes[scene] for scene in dict.fromkeys(scenes.tolist())]
             scripts.append([labels[random.randint(len(labels))] for labels in choices])
         return scripts
+
+
+def _random(seed: int, purpose: str) -> np.random.RandomState:
+    return np.random.RandomState(derive_seed("kitchen", seed, purpose))
+
+
+@lru_cache(maxsize=4)  # It takes most of the time of loading a small kitchen.
+def _cooccurrence_elsewhere(labels: int, seed: int) -> Array:
+    """Counting on the dataset's own annotations would leak the unseen labels."""
+    recipes = Recipes(_actions(labels), _random(seed, "recipes"))
+    others = recipes.scripts(_COOCCURRENCE_SAMPLE, _random(seed, "cooccurrence"))
+    return _cooccurrence(_targets(others, labels))
 
 
 def _actions(count: int) -> list[Action]:
