@@ -1,4 +1,4 @@
-"""`zsbench compare` for one pair of methods at the size of NUS-WIDE's test set, on synthetic data."""
+"""`zsbench compare` for one pair at the size of NUS-WIDE's test set, on synthetic data."""
 
 import subprocess
 import sys

@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 import textwrap
 from functools import cache
@@ -43,6 +44,19 @@ def real_data():
             if (folder / name).exists():
                 return folder / name
         pytest.skip(f"{name} is not in the folder that ZSBENCH_DATA names")
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def program():
+    """CI installs these programs, so there a missing one is a failure."""
+
+    def find(name):
+        found = shutil.which(name)
+        if not found and not os.environ.get("CI"):
+            pytest.skip(f"{name} is not installed")
+        return found
 
     return find
 

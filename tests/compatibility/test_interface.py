@@ -50,7 +50,9 @@ def test_every_name_takes_its_arguments_and_every_plugin_its_parameters(released
         module, _, name = path.partition(":")
         earlier = getattr(getattr(import_module(module), name), "earlier_defaults", {})
         for key, value in earlier.get("0.1.0", {}).items():
-            now[path] = [f"{key}={value}" if own.startswith(f"{key}=") else own for own in now[path]]
+            now[path] = [
+                f"{key}={value}" if own.startswith(f"{key}=") else own for own in now[path]
+            ]
     changed = [name for name, before in released["names"].items() if not accepts(now[name], before)]
     assert changed == []
 

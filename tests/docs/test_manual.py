@@ -30,9 +30,10 @@ def smaller_kitchen(own_folder, small_kitchen):
     zsbench.save_dataset(small_kitchen, "kitchen")
 
 
-def follow(cli, page):
-    """What each of a page's commands printed."""
-    lines = "".join(blocks(page, "sh")).splitlines()
+def follow(cli, page, block=None):
+    """What each of a page's commands printed, or each of one block's."""
+    found = blocks(page, "sh")
+    lines = ("".join(found) if block is None else found[block]).splitlines()
     return [cli(*shlex.split(line, comments=True)[1:]).stdout for line in lines]
 
 
@@ -95,6 +96,12 @@ def test_the_baseline_holds_the_runs_scores_and_passes(cli):
     assert f"Passed: {len(rows)} same" in checked
 
 
+def test_the_leaderboard_has_the_methods_of_both_files(cli):
+    follow(cli, "leaderboard.md")
+    page = Path("leaderboard.html").read_text(encoding="utf-8")
+    assert set(re.findall("<summary>(.*?)<", page)) == {"eszsl", "dsp", "prior †", "costa"}
+
+
 def test_the_wrappers_run_and_calibration_keeps_the_unseen_ranking(cli):
     follow(cli, "methods.md")
     wrapped = means(zsbench.load_results(), "unseen", "l-map")
@@ -104,7 +111,7 @@ def test_the_wrappers_run_and_calibration_keeps_the_unseen_ranking(cli):
 
 
 def test_the_reports_show_the_runs_scores(cli):
-    table, compared, trade_off, again = follow(cli, "reports.md")
+    table, compared, trade_off, again = follow(cli, "reports.md", block=0)
     unseen = means(zsbench.load_results(), "unseen", "l-map")
     difference = 100 * (unseen["ifs", "eszsl"] - unseen["ifs", "prior"])
     assert re.search(r"eszsl - prior +(\S+)", compared)[1] == f"{difference:+.1f}"
@@ -112,6 +119,11 @@ def test_the_reports_show_the_runs_scores(cli):
     assert again == table
     assert f">{100 * unseen['ifs', 'eszsl']:.1f} ± " in Path("report.html").read_text("utf-8")
     assert len(list(Path("plots").glob("*-scores.pdf"))) == 2
+
+
+def test_until_adds_trials_up_to_its_limit(cli):
+    follow(cli, "reports.md", block=1)
+    assert 5 < len(zsbench.load_results().rows[0].values) <= 20
 
 
 def test_saved_splits_are_the_ones_that_info_shows_and_run_uses(cli):

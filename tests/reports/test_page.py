@@ -1,7 +1,5 @@
 """The page in a real browser, saved plots, and LaTeX in a real compiler."""
 
-import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -12,17 +10,11 @@ from playwright.sync_api import sync_playwright
 import samples
 import zsbench
 from zsbench.reports.page.gathering import gather
+from zsbench.reports.page.report import Report
+from zsbench.reports.page.ticks import linear_ticks, log_ticks
 
 ODD = '_<img src=x onerror="window.hit=1"> $\\frac$ & 5% {a}#^~[1]'
 PLOTS = ["scores", "sweep-1", "time", "trade-off", "learning", "labels", "segments"]
-
-
-def program(name):
-    """CI installs these programs, so there a missing one is a failure."""
-    found = shutil.which(name)
-    if not found and not os.environ.get("CI"):
-        pytest.skip(f"{name} is not installed")
-    return found
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +31,7 @@ def results(tmp_path_factory):
     return zsbench.run(dataset=data, method=methods, protocol="ifs", trials=2, out=out)
 
 
-def test_the_page_stands_alone_sorts_and_keeps_names_as_text(cli, results):
+def test_the_page_stands_alone_sorts_and_keeps_names_as_text(cli, results, program):
     cli("report", results.store.folder, "--html", "page.html")
     address, requests, errors = Path("page.html").absolute().as_uri(), [], []
     with sync_playwright() as playwright:
@@ -73,6 +65,21 @@ def test_plots_are_saved(cli, results, format, magic):
         assert path.read_bytes().startswith(magic)
 
 
+@pytest.mark.parametrize("values", [[0.3], [0.31, 0.38], [2, 9], [0.001, 900], [1, 10]], ids=str)
+@pytest.mark.parametrize("ticks_of", [log_ticks, linear_ticks])
+def test_a_few_ticks_enclose_the_values(ticks_of, values):
+    ticks = ticks_of(values)
+    assert 2 <= len(ticks) <= 9
+    assert ticks[0] <= min(values) <= max(values) <= ticks[-1]
+
+
+def test_the_time_plot_has_ticks_when_its_times_are_close():
+    results = zsbench.run(dataset=samples.dataset(), method="eszsl", protocol="ifs", trials=1)
+    (plot,) = (plot for plot in Report(results).sections[0].plots if plot.slug == "time")
+    low, high = plot.figure.axes[0].get_xlim()
+    assert sum(low <= tick <= high for tick in plot.figure.axes[0].get_xticks()) >= 2
+
+
 def test_what_the_page_shows_comes_from_the_stored_scores(results):
     trials = [outcome for outcome in results.outcomes if outcome.name == ODD]
     view, run = gather(results, trials, 5), results.stored_run(trials[0])
@@ -97,7 +104,7 @@ def test_a_page_with_little_to_show_is_still_written(cli, methods):
     assert methods[0] in Path("page.html").read_text(encoding="utf-8")
 
 
-def test_latex_tables_compile(cli, results):
+def test_latex_tables_compile(cli, results, program):
     commands = [["report"], ["report", "--trade-off"], ["compare"]]
     tables = [cli(*c, results.store.folder, "--format", "latex").stdout for c in commands]
     Path("paper.tex").write_text(

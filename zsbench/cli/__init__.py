@@ -15,11 +15,12 @@ from zsbench.cli.data import data
 from zsbench.cli.listing import list_plugins
 from zsbench.cli.models import fit, predict, tag
 from zsbench.cli.plugins import plugin
-from zsbench.cli.reports import compare, evaluate, report, store
+from zsbench.cli.reports import compare, evaluate, leaderboard, report, store
 from zsbench.cli.run import check, run
 
 COMMANDS = [
-    run, report, compare, check, list_plugins, data, evaluate, fit, predict, tag, plugin, store
+    run, report, compare, check, leaderboard, list_plugins, data, evaluate, fit, predict, tag,
+    plugin, store,
 ]  # fmt: skip
 
 

@@ -1,4 +1,4 @@
-"""The commands that read scores and train nothing: `report`, `compare`, `evaluate` and `store`."""
+"""The commands that read scores and train nothing."""
 
 from functools import partial
 from pathlib import Path
@@ -98,6 +98,24 @@ def compare(folder: str, output_format: str, **choices: Any) -> None:
     found = comparison.compare(results, measures, **testing)
     tables, records = partial(comparison_tables, found), partial(comparison_records, found)
     options.emit(output_format, tables, records)
+
+
+@command()
+@click.argument("baselines", metavar="BASELINE...", nargs=-1, required=True, type=FILE)
+@click.option("--html", required=True, type=NEW_FILE, help="The page to write.")
+@click.option("--title", default="zsbench leaderboard", show_default=True)
+def leaderboard(baselines: tuple[Path, ...], html: Path, title: str) -> None:
+    """Rank the methods of baseline files across datasets, on one page.
+
+    `zsbench run --save-baseline FILE` makes a baseline. A file is refused if its data or its splits
+    differ from those of an earlier one.
+    """
+    from zsbench.gate.board import read_board
+    from zsbench.reports.page.leaderboard import write_leaderboard
+
+    if html.exists() and any(map(html.samefile, baselines)):
+        raise InputError(f"--html would overwrite the baseline {html}")
+    write_leaderboard(html, read_board(baselines), title)
 
 
 @command()

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from statistics import fmean
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
@@ -10,12 +11,16 @@ from zsbench._utils.files import write_text
 from zsbench._utils.grouping import grouped
 from zsbench.core.views import FEATURES
 from zsbench.reports.rows import Row, RowKey
-from zsbench.store.outcomes import Benchmark
+from zsbench.store.outcomes import Benchmark, Outcome, Setting
 from zsbench.study.plan import Plan
 
 DEFAULT_TOLERANCE = 0.5
 
 Points = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+# Timings wobble, and a diff should show only what moved.
+_SAME_TIME_FACTOR = 2
+_LEAST_SECONDS = 0.1
 
 
 class StrictRecord(BaseModel):
@@ -55,6 +60,23 @@ class BaselineRow(RowKey, StrictRecord):
     """Set by --calibrate."""
 
 
+class SettingFacts(Setting, StrictRecord):
+    """What a leaderboard shows beside a method's scores. `check` judges none of it."""
+
+    name: str
+    fit_seconds: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    marks: list[Literal["floor", "transductive", "open_vocabulary", "tuned", "synthetic"]] = []
+
+    def after(self, old: "SettingFacts | None") -> "SettingFacts":
+        """These facts, with the old time if the new one is about the same."""
+        if not (old and old.fit_seconds and self.fit_seconds):
+            return self
+        shorter, longer = sorted([old.fit_seconds, self.fit_seconds])
+        if longer > _SAME_TIME_FACTOR * shorter:
+            return self
+        return self.model_copy(update={"fit_seconds": old.fit_seconds})
+
+
 class Baseline(StrictRecord):
     format: str = "zsbench-baseline"
     version: int = 1
@@ -66,6 +88,7 @@ class Baseline(StrictRecord):
     device: Literal["cpu", "cuda"] = "cpu"
     study: dict[str, Any]
     fingerprints: list[Fingerprint] = []
+    settings: list[SettingFacts] = []
     rows: list[BaselineRow] = []
 
     def write(self, path: Path) -> None:
@@ -92,6 +115,24 @@ def baseline_rows(rows: list[Row]) -> list[BaselineRow]:
         for row in rows
         if row.mean is not None
     ]
+
+
+def facts_of(outcomes: list[Outcome], plan: Plan) -> list[SettingFacts]:
+    facts = []
+    for trials in grouped((o for o in outcomes if o.status == "done"), Setting.of):
+        first = trials[0]
+        marks = {
+            "floor": first.floor,
+            "transductive": first.transductive,
+            "open_vocabulary": first.open_vocabulary,
+            "tuned": first.tuned,
+            "synthetic": plan.study.datasets[first.dataset].synthetic,
+        }
+        seconds = max(_LEAST_SECONDS, fmean(trial.fit_seconds or 0 for trial in trials))
+        own = {"name": first.name, "fit_seconds": float(f"{seconds:.2g}")}
+        marked = {"marks": [mark for mark, applies in marks.items() if applies]}
+        facts.append(SettingFacts.model_validate(dict(Setting.of(first)) | own | marked))
+    return facts
 
 
 def fingerprints_of(plan: Plan) -> list[Fingerprint]:

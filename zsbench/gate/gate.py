@@ -13,7 +13,7 @@ from zsbench._utils.errors import InputError, PluginError
 from zsbench._utils.files import require_writable
 from zsbench._utils.formats import read_json
 from zsbench._utils.threads import usable_cores
-from zsbench.gate.baseline import Baseline, BaselineRow, baseline_rows, fingerprints_of
+from zsbench.gate.baseline import Baseline, BaselineRow, baseline_rows, facts_of, fingerprints_of
 from zsbench.gate.calibration import calibrated_tolerances
 from zsbench.gate.study_table import portable_study, select
 from zsbench.gate.verdicts import Verdict, judge
@@ -21,7 +21,7 @@ from zsbench.registry.choices import choose
 from zsbench.registry.releases import FIRST
 from zsbench.reports.results import Results
 from zsbench.reports.rows import Row, RowKey, all_rows
-from zsbench.store.outcomes import Benchmark
+from zsbench.store.outcomes import Benchmark, Outcome, Setting
 from zsbench.store.runs import Store
 from zsbench.study.definition import Study, study_from
 from zsbench.study.executors.placement import Placement
@@ -160,7 +160,11 @@ class Gate:
             tolerances |= {key: t if t > baseline.tolerance else None for key, t in found.items()}
         new = {RowKey.of(row): row for row in rows}
         new = {k: row.model_copy(update={"tolerance": tolerances.get(k)}) for k, row in new.items()}
+        old = {Setting.of(facts): facts for facts in baseline.settings}
+        found_facts = facts_of(_outcomes_as_planned(results, plan), plan)
+        settings = {Setting.of(f): f.after(old.get(Setting.of(f))) for f in found_facts}
         if table == baseline.study:
+            baseline.settings = list(settings.values())
             baseline.threads = max(outcome.threads or 1 for outcome in results.outcomes)
             on_gpu = any(outcome.device == "cuda" for outcome in results.outcomes)
             baseline.device = "cuda" if on_gpu else "cpu"
@@ -169,6 +173,7 @@ class Gate:
             gone = {RowKey.of(row) for row in replaced} - set(new)
             kept = {RowKey.of(row): row for row in baseline.rows if RowKey.of(row) not in gone}
             baseline.rows = list((kept | new).values())
+            baseline.settings = list((old | settings).values())
         baseline.write(self.path)
 
 
@@ -190,14 +195,17 @@ def _placed_as(baseline: Baseline, asked: Placement) -> Placement:
     return asked.model_copy(update={"threads": threads, "device": device})
 
 
-def _rows_as_planned(results: Results, plan: Plan) -> list[Row]:
-    """The rows under the baseline's own specs, in which paths start from the file's folder."""
-    outcomes = [
-        outcome.model_copy(update=dict(run.setting))
+def _outcomes_as_planned(results: Results, plan: Plan) -> list[Outcome]:
+    """Under the baseline's own specs, in which paths start from the file's folder."""
+    return [
+        outcome.model_copy(update=dict(run.setting, name=run.method.name))
         for outcome, run in zip(results.outcomes, plan.runs, strict=True)
     ]
+
+
+def _rows_as_planned(results: Results, plan: Plan) -> list[Row]:
     measures = [
         planned.record.model_copy(update={"key": measure.key})
         for measure, planned in zip(results.manifest.measures, plan.measures, strict=True)
     ]
-    return all_rows(outcomes, measures, plan.study)
+    return all_rows(_outcomes_as_planned(results, plan), measures, plan.study)

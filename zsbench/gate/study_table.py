@@ -40,6 +40,8 @@ def portable_study(study: Study, folder: Path) -> dict[str, Any]:
         # Written out, so that checking one metric alone tunes as the whole study did.
         maximised = choose_all("metric", study.tune_metrics or study.metrics)
         table["tune_metrics"] = [_entry(choice, folder) for choice in maximised]
+    if study.data_kind:
+        table["data_kind"] = study.data_kind
     if study.embeddings:
         table["embeddings"] = study.embeddings
     if study.views:
@@ -100,6 +102,11 @@ def select(baseline: Baseline, words: Sequence[str]) -> tuple[dict[str, Any], li
         study[f"{kind}s"] = [entry for entry, label in entries if label in labels]
         rows = [row for row in rows if getattr(row, kind) in labels]
     return study, rows
+
+
+def display_names(baseline: Baseline) -> dict[str, str]:
+    """The methods' names, by their specs."""
+    return {spec: _field(entry, "name") for entry, spec in _entries(baseline, "method")}
 
 
 def _labels(baseline: Baseline, kind: str, word: str) -> set[str]:

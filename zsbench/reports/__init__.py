@@ -2,5 +2,6 @@
 
 __all__ = [
     "comparison", "comparison_tables", "descriptions", "formats", "notes", "page", "per_label",
-    "resampling", "result_tables", "results", "rows", "statistics", "tables", "trade_off",
+    "resampling", "result_tables", "results", "rows", "standings", "statistics", "tables",
+    "trade_off",
 ]  # fmt: skip

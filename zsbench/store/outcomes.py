@@ -118,6 +118,8 @@ class Outcome(Setting):
     open_vocabulary: bool = False
     tuned: Mapping[str, Any] | None = None
     seconds: float | None = None
+    fit_seconds: float | None = None
+    """Of tuning and fitting, without scoring."""
     threads: int | None = None
     device: str | None = None
     values: Mapping[str, Value] = {}

@@ -72,6 +72,8 @@ class Study(BaseModel):
     description: str = ""
     missing_data: str = ""
     """How to get the study's datasets, shown if one is absent."""
+    data_kind: str = ""
+    """Such as "pictures" or "text", for the filter of a leaderboard."""
     datasets: Requests = [Request("kitchen")]
     protocols: Requests = [Request("ifs"), Request("lfs")]
     methods: Requests = []

@@ -85,6 +85,7 @@ def outcome_fields(info: RunInfo, measures: Sequence[Measure]) -> dict[str, Any]
         "open_vocabulary": info.open_vocabulary,
         "tuned": info.tuned,
         "seconds": info.tune_seconds + info.fit_seconds + info.score_seconds,
+        "fit_seconds": info.tune_seconds + info.fit_seconds,
         "threads": info.provenance.get("threads"),
         "device": info.provenance.get("device"),
         "values": {measure.key: info.values[measure.key] for measure in measures},

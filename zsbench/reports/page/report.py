@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import jinja2
-
 from zsbench._utils.errors import some
 from zsbench._utils.files import atomic_path, write_text
 from zsbench._utils.grouping import grouped
@@ -21,6 +19,7 @@ from zsbench.reports.page.gathering import MethodRuns, Sample, gather
 from zsbench.reports.page.mistakes import Mistake, worst_mistakes
 from zsbench.reports.page.run_plots import run_plots
 from zsbench.reports.page.score_plots import ScorePlots
+from zsbench.reports.page.templating import render
 from zsbench.reports.per_label import PerLabel
 from zsbench.reports.result_tables import benchmark_title, result_tables
 from zsbench.reports.results import Results
@@ -56,15 +55,9 @@ class Report:
                 self.sections += [self._section(rivals, found) for rivals in by_benchmark(outcomes)]
 
     def write_html(self, path: Path) -> None:
-        templates = jinja2.Environment(
-            loader=jinja2.PackageLoader("zsbench.reports.page"),
-            autoescape=True,
-            trim_blocks=True,
-            lstrip_blocks=True,
-            undefined=jinja2.StrictUndefined,
-        )
-        templates.filters["image"] = _image
-        page = templates.get_template("report.html").render(
+        page = render(
+            "report.html",
+            {"image": _image},
             title=self.results.manifest.title or "zsbench report",
             side_by_side=self._side_by_side(),
             sections=self.sections,

@@ -11,6 +11,7 @@ from zsbench.core.arrays import Array
 from zsbench.registry.specs import parse_value
 from zsbench.reports.page.drawing import Plot, colour, legend, panels, short
 from zsbench.reports.page.gathering import RECALL_GRID, MethodRuns
+from zsbench.reports.page.ticks import log_ticks
 from zsbench.reports.rows import summarise
 from zsbench.store.manifest import StudyRecord
 from zsbench.store.outcomes import MeasureRecord
@@ -82,6 +83,7 @@ class ScorePlots:
             max(1e-3, fmean(i.tune_seconds + i.fit_seconds + i.score_seconds for i in method.infos))
             for method in self.methods
         ]
+        ticks = log_ticks(seconds)
         figure, axes = panels(len(self.headline), 2, self._height_with_legend())
         for ax, measure in zip(axes, self.headline, strict=True):
             points = [
@@ -91,7 +93,7 @@ class ScorePlots:
                 )
             ]
             ax.set(xscale="log", xlabel="seconds for one run", ylabel=_label(measure))
-            ax.xaxis.set_major_formatter("{x:g}")
+            ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
             ax.tick_params(axis="x", which="minor", labelbottom=False)
         legend(figure, points, [method.name for method in self.methods], loc="outside right center")
         caption = "Tuning, fitting and scoring, as timed when each run was made."

@@ -1,0 +1,191 @@
+"""`zsbench leaderboard`: which files may join, how they rank, and the page in a real browser."""
+
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+import samples
+import zsbench
+from zsbench.gate.board import read_board
+from zsbench.reports.standings import Arena, Entry, Measure, ranks, standings
+
+ROOT = Path(__file__).parents[2]
+ODD = "<img src=x onerror='window.hit=1'> $(id) & {{ 1 }}"
+SHARED = {"protocol": "ifs", "scenario": ["known", "unseen"], "metric": ["l-map", "i-map"]}
+L_MAP = Measure("unseen", "l-map", "L-MAP", True)
+
+
+def save(path, **choices):
+    usual = SHARED | {"dataset": "plain.h5", "trials": 4, "quiet": True}
+    assert not zsbench.run(save_baseline=path, **usual | choices).failures
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("board")
+    zsbench.save_dataset(samples.dataset(count=300, name="plain"), folder / "plain.h5")
+    zsbench.save_dataset(samples.joint_dataset(name="joint"), folder / "joint.h5")
+    methods = [{"spec": "eszsl", "name": ODD}, "prior"]
+    for name, kind, own in [("plain", "sound", "dmp"), ("joint", "pictures", "cosine")]:
+        choices = {"dataset": folder / f"{name}.h5", "data_kind": kind, "out": folder / "runs"}
+        save(folder / f"{name}.json", method=[*methods, own], **choices)
+    return folder
+
+
+@pytest.fixture
+def board(saved):
+    for file in [*saved.glob("*.h5"), *saved.glob("*.json")]:
+        shutil.copy(file, file.name)
+    return ["plain.json", "joint.json"]
+
+
+def entry(name, values, dataset="a", protocol="ifs", measure=L_MAP):
+    return Entry(Arena(dataset, protocol), name, name, frozenset(), 1.0, "", {measure: values})
+
+
+def test_methods_that_the_trials_cannot_tell_apart_tie():
+    trials = np.array([0.2, 0.5, 0.3, 0.6])
+    gaps = {"best": [0.1, 0.11, 0.1, 0.12], "level": [0] * 4, "noisy": [0.03, -0.03, 0.02, -0.01]}
+    rivals = [entry(name, (trials + gap).tolist()) for name, gap in gaps.items()]
+    assert ranks(rivals, L_MAP) == [1, 2.5, 2.5]
+    assert [line.place for line in standings(rivals, L_MAP)] == ["1", "=2", "=2"]
+
+
+@pytest.mark.parametrize(("higher", "expected"), [(True, [1.5, 1.5, 3]), (False, [2.5, 2.5, 1])])
+def test_with_one_trial_only_equal_scores_tie(higher, expected):
+    measure = L_MAP._replace(higher_is_better=higher)
+    rivals = [entry(str(n), [value], measure=measure) for n, value in enumerate([0.5, 0.5, 0.4])]
+    assert ranks(rivals, measure) == expected
+
+
+def test_each_dataset_counts_once_and_a_method_that_misses_one_moves_no_rank():
+    wins = {("a", "ifs"): "one", ("a", "lfs"): "one", ("b", "ifs"): "two"}
+    entries = [entry("partial", [0.9])]
+    for arena, winner in wins.items():
+        entries += [entry(name, [0.5 + 0.1 * (name == winner)], *arena) for name in ("one", "two")]
+    found = [(line.name, line.place, line.mean_rank) for line in standings(entries, L_MAP)]
+    assert found == [("one", "=1", 1.5), ("two", "=1", 1.5), ("partial", "", None)]
+
+
+def test_the_example_plugin_joins_and_its_command_checks_its_row(cli, install, board):
+    source = (ROOT / "plugins/example/zsbench_example/__init__.py").read_text()
+    install({"zsbench_example/__init__.py": source}, methods=["ridge = zsbench_example:Ridge"])
+    save("my file.json", method=["ridge", "prior"])
+    entries = read_board([*map(Path, board), Path("my file.json")]).entries
+    assert [e.name for e in entries if e.arena.dataset == "plain"] == [ODD, "prior", "dmp", "ridge"]
+    checked = cli(*shlex.split(entries[-1].command)[1:], "--format", "json")
+    assert {(r["method"], r["finding"]) for r in json.loads(checked.stdout)} == {("ridge", "same")}
+
+
+@pytest.mark.parametrize(
+    ("choices", "message"),
+    [
+        ({"seed": 1}, "the splits of plain under ifs differ from those in plain.json"),
+        ({"trials": 2}, "the splits of plain"),
+        ({"protocol": "ifs:unseen=4"}, "by ifs:unseen=4, and the board by ifs"),
+        ({"dataset": "other.h5"}, "the data of plain differ"),
+        ({"dataset": "words.h5"}, "the words label vectors of plain differ"),
+        ({"method": {"spec": "rgs:repeats=1", "name": "prior"}}, "under the name prior"),
+    ],
+    ids=str,
+)
+def test_a_file_that_measured_something_else_is_refused(cli, board, choices, message):
+    content = samples.entries(count=300, name="plain")
+    words = {"words": content["embeddings"]["words"] + 1}
+    zsbench.save_dataset(samples.dataset(count=300, seed=1, name="plain"), "other.h5")
+    zsbench.save_dataset(zsbench.Dataset(**content | {"embeddings": words}), "words.h5")
+    save("new.json", **{"method": "rgs:repeats=1"} | choices)
+    refused = cli("leaderboard", *board, "new.json", "--html", "page.html", status=2).stderr
+    assert "new.json cannot join the board" in refused
+    assert message in refused
+    assert not Path("page.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda file: file["rows"][0]["values"].pop(), "do not match the splits"),
+        (lambda file: file["fingerprints"].clear(), "do not match the splits"),
+        (lambda file: file["rows"][0].update(values=[0] * 4), "other scores under the name"),
+        (lambda file: file["rows"].clear(), "holds no scores"),
+    ],
+)
+def test_an_edited_file_is_refused(cli, board, change, message):
+    file = json.loads(Path("plain.json").read_text())
+    change(file)
+    Path("new.json").write_text(json.dumps(file))
+    assert message in cli("leaderboard", *board, "new.json", "--html", "x.html", status=2).stderr
+
+
+def test_the_page_never_replaces_a_baseline(cli, board):
+    assert "overwrite" in cli("leaderboard", *board, "--html", board[0], status=2).stderr
+
+
+def test_centred_label_vectors_make_a_row_of_their_own(board):
+    save("new.json", method="dmp", embedding="words:centre=true")
+    names = [e.name for e in read_board([Path("plain.json"), Path("new.json")]).entries]
+    assert names[2:] == ["dmp", "dmp (words:centre=true label vectors)"]
+
+
+def test_a_baseline_without_facts_gets_them_from_the_installed_methods(cli, board):
+    before = read_board([Path("joint.json")]).entries
+    file = json.loads(Path("joint.json").read_text())
+    del file["settings"]
+    Path("joint.json").write_text(json.dumps(file))
+    after = read_board([Path("joint.json")]).entries
+    assert [e.name for e in after] == [e.name for e in before]
+    assert [sorted(e.marks) for e in after] == [[], ["floor"], ["open_vocabulary"]]
+    cli("leaderboard", "joint.json", "--html", "page.html")
+    assert "<svg" not in Path("page.html").read_text(encoding="utf-8")
+
+
+def test_making_the_page_runs_no_code_that_a_baseline_names(cli, board):
+    Path("mine.py").write_text("open('ran', 'w')")
+    file = json.loads(Path("plain.json").read_text().replace('"i-map"', '"mine.py:Metric"'))
+    del file["settings"]
+    Path("new.json").write_text(json.dumps(file).replace('"dmp"', '"mine.py:Method"'))
+    warned = cli("leaderboard", "new.json", "--html", "page.html").stderr
+    assert "mine.py:Metric is not installed" in warned
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("width", [360, 1200])
+def test_the_page_stands_alone_filters_and_fits_its_window(cli, board, program, width):
+    cli("leaderboard", *board, "--html", "page.html")
+    address, requests, errors = Path("page.html").absolute().as_uri(), [], []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium"))
+        page = browser.new_page(viewport={"width": width, "height": 800})
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("pageerror", lambda error: errors.append(error))
+        page.goto(address)
+
+        def shown(selector):
+            return [text.strip() for text in page.locator(f"{selector}:visible").all_inner_texts()]
+
+        assert shown(".overall td:nth-child(2)") == [ODD, "prior †", "dmp", "cosine"]
+        assert shown(".overall td.note") == ["Not ranked: in 1 of 2 settings"]
+        assert page.locator("g:visible").count() == 6
+        page.locator("summary:visible").first.click()
+        assert shown("code")[0].startswith("zsbench check plain.json --only method=")
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+        page.select_option("[name=data]", label="sound")
+        assert shown(".arena h2") == ["plain, ifs"]
+        assert shown(".overall td.note") == []
+        page.select_option("[name=data]", label="all")
+        page.select_option("[name=method]", label="open vocabulary")
+        assert (shown(".arena h2"), shown("summary")) == (["joint (synthetic), ifs"], ["cosine"])
+        assert page.locator("g:visible").count() == 1
+
+        page.select_option("[name=measure]", label="known I-MAP")
+        rows = json.loads(Path("joint.json").read_text())["rows"]
+        wanted = {"method": "cosine", "scenario": "known", "metric": "i-map"}
+        (values,) = (row["values"] for row in rows if wanted.items() <= row.items())
+        assert shown(".arena td:nth-child(3)")[0].startswith(f"{100 * np.mean(values):.1f} ± ")
+        assert (requests, errors, page.evaluate("window.hit")) == ([address], [], None)
