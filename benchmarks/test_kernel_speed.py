@@ -1,4 +1,4 @@
-"""Kernel transfer's fit against JLRE's, on the files in the folder that ZSBENCH_DATA names."""
+"""Our own methods' fits against networks', on the files in the folder that ZSBENCH_DATA names."""
 
 import pytest
 
@@ -6,8 +6,9 @@ import samples
 import zsbench
 from zsbench.data.file import named_files
 from zsbench.splits.protocols import InstanceFirst
+from zsbench_baselines.networks import Fast0Tag
 from zsbench_jlre import JLRE
-from zsbench_kernel import KernelTransfer
+from zsbench_kernel import KernelTransfer, StackedTransfer
 
 PROTOCOLS = {
     "charades-clip": InstanceFirst(unseen=40),
@@ -17,10 +18,11 @@ PROTOCOLS = {
 
 
 @pytest.mark.parametrize("name", PROTOCOLS)
-def test_kernel_transfer(benchmark, timed, speedup, name):
+@pytest.mark.parametrize(("ours", "peer"), [(KernelTransfer, JLRE), (StackedTransfer, Fast0Tag)])
+def test_fit(benchmark, timed, speedup, name, ours, peer):
     if name not in named_files():
         pytest.skip(f"{name}.h5 is not in the folder that ZSBENCH_DATA names")
     task = samples.task_of(zsbench.load_dataset(name), PROTOCOLS[name])[0]
-    benchmark.pedantic(KernelTransfer().fit, (task,), rounds=3)
+    benchmark.pedantic(ours().fit, (task,), rounds=3)
     zsbench.seed_everything(task.seed)
-    assert speedup("JLRE", timed(lambda: JLRE().fit(task))[0]) >= 1
+    assert speedup(peer.__name__, timed(lambda: peer().fit(task))[0]) >= 1

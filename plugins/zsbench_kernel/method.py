@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -39,6 +39,19 @@ def best_penalty(path: RidgePath, without_each: RidgePath) -> float:
     return max(_PENALTIES, key=correlation)
 
 
+class Regressions(NamedTuple):
+    """What fitting leaves behind, for a method that builds on it."""
+
+    path: RidgePath
+    penalty: float
+    mixtures: Array
+    """Of each label."""
+    left_out_mixtures: Array
+    """Of each taught label, in a process that lacks it."""
+    scales: Array
+    frequency: Array
+
+
 @dataclass
 class KernelTransfer(zsbench.Method):
     """Kernel ridge from steps to seen labels, then a kernel over labels for the unseen ones."""
@@ -62,6 +75,9 @@ class KernelTransfer(zsbench.Method):
         }
 
     def fit(self, task: zsbench.Task) -> None:
+        self._fit_kernels(task)
+
+    def _fit_kernels(self, task: zsbench.Task) -> Regressions:
         zsbench.require_size(task, labels=_MOST_LABELS)
         labels, counts = task.labels, task.sparse_train.count(1, axis=0)
         # A seen label with no positive teaches nothing, and is scored as an unseen one is.
@@ -75,7 +91,8 @@ class KernelTransfer(zsbench.Method):
         landmarks = Landmarks.draw(task.train, self.landmarks, self.sharpness, task.seed)
         self.scaler, self.points = landmarks.scaler, landmarks.points
         path = RidgePath(landmarks, task.train, targets, task.seed)
-        penalty, mixtures, left_out_spreads = self._fit_transfer(labels, path)
+        penalty, mixtures, without_each = self._fit_transfer(labels, path)
+        left_out_spreads = spreads_of(path.mixed(without_each).left_out(penalty))
         self.coefficients, self.centre = path.coefficients(penalty), path.centre
 
         mixed = path.mixed(mixtures)
@@ -93,9 +110,10 @@ class KernelTransfer(zsbench.Method):
         if len(self.rivals):
             logits = predictions[:, self.rivals] / scales[self.rivals] + self.biases[self.rivals]
             self.usual_rivalry = float(log_sum_exp(logits, 1).mean())
+        return Regressions(path, penalty, mixtures, without_each, scales, frequency)
 
     def _fit_transfer(self, labels: Labels, path: RidgePath) -> tuple[float, Array, Array]:
-        """The penalty, each label's mixture, and the spreads of the taught ones if left out."""
+        """The penalty, each label's mixture, and each taught one's if it is left out."""
         taught, among = self.taught, np.ix_(self.taught, self.taught)
         others = np.setdiff1d(np.arange(len(labels)), taught)
         self.word_centre = unit_length(labels.embeddings).mean(axis=0)
@@ -110,8 +128,8 @@ class KernelTransfer(zsbench.Method):
         precision = self.word_precision = transfer.inverse(base)
         if kernels:
             precision = transfer.inverse(base + self.similarity_weight * sum(parts))
-        without_each = path.mixed(transfer.left_out_mixtures(precision))
-        penalty = self.penalty or best_penalty(path, without_each)
+        without_each = transfer.left_out_mixtures(precision)
+        penalty = self.penalty or best_penalty(path, path.mixed(without_each))
         predictions = path.left_out(penalty)
         self.moments = (predictions.T @ predictions).astype(base.dtype) / len(predictions)
         if kernels:
@@ -120,12 +138,12 @@ class KernelTransfer(zsbench.Method):
                 base += weight * part
                 across += weight * kernel[np.ix_(others, taught)]
             precision = transfer.inverse(base)
-            without_each = path.mixed(transfer.left_out_mixtures(precision))
+            without_each = transfer.left_out_mixtures(precision)
 
         mixtures = np.empty((len(labels), len(taught)), base.dtype)
         mixtures[taught] = transfer.own_mixtures(precision, self.label_noise)
         mixtures[others] = across @ precision
-        return penalty, mixtures, spreads_of(without_each.left_out(penalty))
+        return penalty, mixtures, without_each
 
     def load_state(self, state: Mapping[str, Any]) -> None:
         super().load_state(state)
@@ -155,10 +173,10 @@ class KernelTransfer(zsbench.Method):
         scales = self._scales(transfer.spreads(mixtures, self.moments), taught)
         return self.coefficients @ (mixtures.T / scales).astype(np.float32), self._biases(mixtures)
 
-    def _step_scores(
+    def _step_logits(
         self, instances: Instances, labels: Labels
-    ) -> Iterator[tuple[Array, Array, Array]]:
-        """Yield (rows, (b, T, L) scores, mask of valid steps)."""
+    ) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """Yield (rows, (b, T) mask of valid steps, and each step's kernel values and logits)."""
         places = self._places(labels)
         new, columns = places < 0, np.concatenate([places, self.rivals])
         weights, biases = self.weights.take(columns, axis=1), self.biases[columns]
@@ -174,6 +192,13 @@ class KernelTransfer(zsbench.Method):
             logits, rivals = np.hsplit(values @ weights + biases, [len(labels)])
             if len(self.rivals):
                 logits -= competes * (log_sum_exp(rivals, 1) - self.usual_rivalry)
+            yield rows, valid, values, logits
+
+    def _step_scores(
+        self, instances: Instances, labels: Labels
+    ) -> Iterator[tuple[Array, Array, Array]]:
+        """Yield (rows, (b, T, L) scores, mask of valid steps)."""
+        for rows, valid, _, logits in self._step_logits(instances, labels):
             yield rows, logits.reshape(*valid.shape, -1), valid
 
     def score(self, instances: Instances, labels: Labels) -> Array:

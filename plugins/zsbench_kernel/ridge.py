@@ -4,7 +4,7 @@ import copy
 from typing import Self
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import cholesky, eigh, solve_triangular
 
 from zsbench import Array, Instances
 from zsbench_kernel.landmarks import Landmarks
@@ -23,7 +23,7 @@ class RidgePath:
         self, landmarks: Landmarks, instances: Instances, targets: Targets, seed: int
     ) -> None:
         self.count = count = len(instances)
-        sample = np.sort(np.random.default_rng(seed).permutation(count)[:_SAMPLE_ROWS])
+        sample = self.rows = np.sort(np.random.default_rng(seed).permutation(count)[:_SAMPLE_ROWS])
         whitening = landmarks.whitening()
         values = np.empty((count, len(whitening)), np.float32)
         for rows, means in landmarks.of_instances(instances):
@@ -47,6 +47,14 @@ class RidgePath:
         mixed.products, mixed.sample_targets = self.products @ matrix, self._sampled.times(matrix)
         return mixed
 
+    def every(self, step: int) -> Self:
+        """The same regression, with a smaller sample of rows to leave out."""
+        thinned = copy.copy(self)
+        thinned.rows, thinned.sample = self.rows[::step], self.sample[::step]
+        thinned.sample_targets = self.sample_targets[::step]
+        thinned._sampled = self._sampled.take(np.arange(0, len(self.rows), step))
+        return thinned
+
     def coefficients(self, penalty: float) -> Array:
         """(landmarks, targets): predictions are (kernel values - `centre`) times these."""
         return self.to_axes @ (self.products / (self.spectrum + penalty)[:, None])
@@ -55,10 +63,24 @@ class RidgePath:
         """For each row of `sample_targets`, the predictions of a model that never saw that row."""
         shrunk = self.sample / (self.spectrum + penalty)
         leverage = np.einsum("nm,nm->n", shrunk, self.sample)[:, None] + 1 / self.count
-        predictions = shrunk @ self.products
-        predictions -= leverage * self.sample_targets
-        predictions /= np.maximum(1 - leverage, 1e-6)
-        return predictions
+        return _without_own_row(shrunk @ self.products, self.sample_targets, leverage)
+
+    def on_sample(self, targets: Array, penalty: float) -> tuple[Array, Array]:
+        """The coefficients and left-out predictions for centred targets of the sample alone."""
+        gram = self.sample.T @ self.sample
+        np.fill_diagonal(gram, gram.diagonal() + penalty)
+        root = cholesky(gram, lower=True)
+        whitened = solve_triangular(root, self.sample.T, lower=True)
+        products = whitened @ targets
+        leverage = np.einsum("mn,mn->n", whitened, whitened)[:, None] + 1 / len(targets)
+        coefficients = self.to_axes @ solve_triangular(root.T, products)
+        return coefficients, _without_own_row(whitened.T @ products, targets, leverage)
+
+
+def _without_own_row(predictions: Array, targets: Array, leverage: Array) -> Array:
+    predictions -= leverage * targets
+    predictions /= np.maximum(1 - leverage, 1e-6)
+    return predictions
 
 
 def _principal_axes(x: Array) -> tuple[Array, Array]:

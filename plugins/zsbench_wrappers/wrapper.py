@@ -22,11 +22,16 @@ class Wrapper(zsbench.Method):
         methods = [method for method in self.inner() if isinstance(method, zsbench.Method)]
         self.transductive = any(method.transductive for method in methods)
         self.transfers = any(method.transfers for method in methods)
-        self.open_vocabulary = any(method.open_vocabulary for method in methods)
         reads = [method.reads_views for method in methods]
         self.reads_views = max(reads, key=["none", "regions", "any"].index, default="any")
         self.floor = all(method.floor for method in methods)
         self.repeats = max((method.repeats for method in methods), default=1)
+
+    @property
+    def open_vocabulary(self) -> bool:  # type: ignore[override]
+        """A method may find out only in `fit` whether it has a joint space to use."""
+        methods = vars(self).get("members") or self.inner()
+        return any(getattr(method, "open_vocabulary", False) for method in methods)
 
     def state(self) -> dict[str, Any]:
         return {"members": [member.state() for member in self.members], "constants": self.constants}

@@ -10,23 +10,21 @@ from tabulate import tabulate
 
 import zsbench
 
-SETTINGS = {
-    "charades-clip": ("ifs:unseen=40", 3),
-    "voc2007": ("ifs:unseen=10,train=labelled", 5),
-    "audioset": ("ifs:unseen=105", 1),
-}
-"""The first protocol of each dataset's leaderboard, and a number of trials."""
+LINEAR = ["eszsl", "dsp", "conse", "costa", "dmp", "taep"]
+NETWORKS = ["lesa", "sdl", "ml-decoder", "fast0tag", "fast0tag+", "latem-m", "jlre", "wse"]
 
-RIVALS = [
-    *["eszsl", "dsp", "conse", "costa", "dmp", "taep"],
-    *["sdl", "lesa", "ml-decoder", "fast0tag", "fast0tag+", "latem-m", "jlre", "wse"],
-]
+SETTINGS = {
+    "charades-clip": ("ifs:unseen=40", 3, LINEAR + NETWORKS),
+    "voc2007": ("ifs:unseen=10,train=labelled", 3, LINEAR + NETWORKS),
+    "audioset": ("ifs:unseen=105", 1, [*LINEAR, "lesa", "sdl"]),
+}
+"""The first protocol of each dataset's leaderboard, a number of trials, and the rivals."""
 
 
 def main(store: str, dataset: str, *methods: str) -> None:
-    protocol, trials = SETTINGS[dataset]
+    protocol, trials, rivals = SETTINGS[dataset]
     lines = []
-    for method in methods or RIVALS:
+    for method in methods or rivals:
         results = zsbench.run(
             dataset=dataset,
             protocol=protocol,

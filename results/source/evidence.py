@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tabulate import tabulate
 
 from zsbench import Results
-from zsbench.reports.comparison import paired
+from zsbench.reports.comparison import Paired, paired
 from zsbench.reports.resampling import Resampler
 from zsbench.reports.rows import Row, summarise
 from zsbench.reports.statistics import Estimate, holm
@@ -41,8 +41,7 @@ def span(estimate: Estimate | None) -> str:
 
 def with_sem(row: Row) -> str:
     assert row.mean is not None
-    assert row.sem is not None
-    return f"{100 * row.mean:.1f} ± {100 * row.sem:.1f}"
+    return f"{100 * row.mean:.1f}" + ("" if row.sem is None else f" ± {100 * row.sem:.1f}")
 
 
 class Contrast(NamedTuple):
@@ -111,11 +110,15 @@ class Evidence:
     def row(self, protocol: str, name: str, measure: MeasureRecord) -> Row:
         return summarise(self.trials(protocol, name), measure, self.results.manifest)
 
+    def paired(self, one: list[Outcome], other: list[Outcome], measure: MeasureRecord) -> Paired:
+        found = paired(one, other, measure, self.resampler)
+        assert found, "the two methods share no trial"
+        return found
+
     def estimates(
         self, one: list[Outcome], other: list[Outcome], measure: MeasureRecord
     ) -> tuple[Estimate, Estimate | None]:
-        found = paired(one, other, measure, self.resampler)
-        assert found, "the two methods share no trial"
+        found = self.paired(one, other, measure)
         assert found.here, "the trials do not vary"
         return found.here, found.general
 

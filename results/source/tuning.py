@@ -19,6 +19,7 @@ STUDIES: list[dict[str, Any]] = [
         "method": [*LINEAR, "taep", "kernel-transfer", "centred:method=eszsl"],
     },
     {"dataset": "voc2007", "protocol": "ifs:unseen=10,train=labelled", "method": LINEAR},
+    {"dataset": "voc2007-siglip", "protocol": "ifs:unseen=10", "method": [*LINEAR, "local-cosine"]},
     {"dataset": "audioset", "protocol": "ifs:unseen=105", "method": ["eszsl", "dmp"], "trials": 3},
 ]
 SHARED: dict[str, Any] = {

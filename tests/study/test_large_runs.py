@@ -53,7 +53,9 @@ def test_only_a_transductive_method_scores_all_instances_at_once(small_blocks, t
     assert np.unique(scores).tolist() == [size + 1e-12 for size in sizes]
 
 
-@pytest.mark.parametrize("name", ["cosine", "eszsl", "fast0tag", "sdl", "kernel-transfer", "prior"])
+@pytest.mark.parametrize(
+    "name", ["cosine", "eszsl", "fast0tag", "sdl", "kernel-transfer", "stacked-transfer", "prior"]
+)
 @pytest.mark.usefixtures("patches_reach_runs")
 def test_no_dense_targets_are_made_for_a_method_that_must_scale(monkeypatch, name):
     data, dense, sizes = samples.joint_dataset(count=600), SparseTargets.dense, []

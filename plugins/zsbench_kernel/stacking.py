@@ -1,0 +1,56 @@
+"""A logistic regression over a few kinds of evidence about a cell, which all labels share."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from zsbench import Array
+
+_MOST_NEGATIVES = 50_000
+
+Stack = dict[str, float]
+"""A slope for each kind of evidence, and the `intercept`."""
+
+
+class Slope(NamedTuple):
+    """Few cells leave a slope near `usual`, and none take it past its bounds."""
+
+    usual: float
+    low: float = 0.0
+    high: float = np.inf
+
+
+def fit_stack(
+    evidence: Mapping[str, Array], slopes: Mapping[str, Slope], targets: Array, seed: int
+) -> Stack:
+    """Each kind of evidence broadcasts to the shape of `targets`. Ignored cells take no part."""
+    negative = targets == 0
+    kept_share = min(1.0, _MOST_NEGATIVES / max(1, negative.sum()))
+    drawn = np.random.default_rng(seed).random(targets.shape) < kept_share
+    cells = (targets == 1) | (negative & drawn)
+    y = (targets[cells] == 1).astype(float)
+    weights = np.where(y, 1, 1 / kept_share)
+    columns = [np.broadcast_to(own, targets.shape)[cells] for own in evidence.values()]
+    x = np.column_stack([*columns, np.ones(len(y))])
+    centre = np.append(x[:, :-1].sum(axis=0) / max(1, len(y)), 0)
+    x -= centre
+    odds = (weights @ y + 1) / (weights @ (1 - y) + 1)
+    priors = [*(slopes[name] for name in evidence), Slope(np.log(odds), -np.inf)]
+    usual = np.array([prior.usual for prior in priors])
+
+    def loss(coefficients: Array) -> tuple[float, Array]:
+        logits, away = x @ coefficients, coefficients - usual
+        value = weights @ (np.logaddexp(0, logits) - y * logits) + away @ away / 2
+        return value, x.T @ (weights * (expit(logits) - y)) + away
+
+    found = minimize(loss, usual, jac=True, bounds=[(p.low, p.high) for p in priors]).x
+    found[-1] -= found @ centre
+    return dict(zip([*evidence, "intercept"], found.tolist(), strict=True))
+
+
+def stacked_logits(stack: Stack, evidence: Mapping[str, Array]) -> Array:
+    terms = (slope * evidence[name] for name, slope in stack.items() if name != "intercept")
+    return np.asarray(sum(terms, np.float32(stack["intercept"])))

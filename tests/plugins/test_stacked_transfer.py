@@ -1,0 +1,137 @@
+"""Stacked transfer's parts against scikit-learn and `local-cosine`, and what each part adds."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import expit
+from scipy.stats import spearmanr
+from sklearn.linear_model import LogisticRegression, Ridge
+
+import samples
+import zsbench
+from zsbench_kernel import KernelTransfer, StackedTransfer
+from zsbench_kernel.alignment import alignment
+from zsbench_kernel.landmarks import Landmarks
+from zsbench_kernel.ridge import RidgePath
+from zsbench_kernel.stacking import Slope, fit_stack
+from zsbench_kernel.targets import Targets
+from zsbench_vlm.cosine import LocalCosine
+
+FREE = Slope(0, -np.inf)
+
+
+def cells(shape, slopes=(2, -1)):
+    rng = np.random.default_rng(0)
+    evidence = {"cell": rng.standard_normal(shape), "label": rng.standard_normal(shape[1])}
+    logits = slopes[0] * evidence["cell"] + slopes[1] * evidence["label"] - 4
+    return evidence, (rng.random(shape) < expit(logits)).astype(np.int8)
+
+
+@pytest.mark.parametrize("shape", [(1000, 20), (4000, 50)], ids=["all", "a sample of negatives"])
+def test_a_stack_is_a_logistic_regression_over_the_cells_that_are_not_ignored(shape):
+    evidence, targets = cells(shape)
+    targets[::3, :9] = -1
+    x = np.stack(np.broadcast_arrays(*evidence.values()), axis=-1)[targets >= 0]
+    peer = LogisticRegression(C=1e6).fit(x, targets[targets >= 0])
+    stack = fit_stack(evidence, dict.fromkeys(evidence, FREE), targets, seed=0)
+    np.testing.assert_allclose(list(stack.values()), [*peer.coef_[0], *peer.intercept_], atol=0.05)
+
+
+def test_a_slope_stays_within_its_bounds():
+    evidence, targets = cells((500, 20))
+    stack = fit_stack(evidence, {"cell": Slope(0.5, 0.5, 0.5), "label": Slope(1)}, targets, seed=0)
+    assert (stack["cell"], stack["label"]) == (0.5, 0)
+
+
+def test_a_regression_on_the_sample_leaves_each_row_out():
+    task, _, _ = samples.task_of(samples.dataset(count=60))
+    targets = Targets.standardised(task.sparse_train.positives(), np.ones(task.labels.seen.sum()))
+    path = RidgePath(Landmarks.draw(task.train, 20, 2.0, 0), task.train, targets, 0)
+    x, y = path.sample, path.sample_targets
+    refits = [
+        Ridge(alpha=3).fit(np.delete(x, row, 0), np.delete(y, row, 0)).predict(x[[row]])[0]
+        for row in range(len(x))
+    ]
+    coefficients, left_out = path.on_sample(y, 3)
+    np.testing.assert_allclose(left_out, refits, atol=1e-3)
+    np.testing.assert_allclose(coefficients, path.coefficients(3), atol=1e-3)
+    np.testing.assert_allclose(path.every(4).left_out(3), left_out[::4], atol=1e-3)
+
+
+@pytest.mark.parametrize("steps", [None, 3])
+def test_alignment_is_the_log_of_half_of_local_cosines_score(steps):
+    data = samples.joint_dataset(steps=steps)
+    task, test, _ = samples.task_of(data)
+    words = task.labels.embeddings
+    expected = LocalCosine(scale=4).score(test, task.labels) / 2
+    np.testing.assert_allclose(np.exp(alignment(test, words, words[:0], 4)), expected, atol=1e-5)
+
+
+def test_without_a_joint_space_each_unseen_label_ranks_as_under_kernel_transfer():
+    task, test, _ = samples.task_of(samples.dataset(steps=3))
+    unseen = task.labels.take(~task.labels.seen)
+    own, other = (zsbench.fit_method(m, task) for m in (StackedTransfer(), KernelTransfer()))
+    correlation = spearmanr(own.score(test, unseen).ravel(), other.score(test, unseen).ravel())
+    assert correlation.statistic > 0.9999
+
+
+def test_scores_are_logits_on_one_scale_and_seen_labels_gain():
+    data = zsbench.load_dataset("kitchen:instances=1500,steps=1")
+    task, test, _ = samples.task_of(data)
+    targets = data.sparse_targets.take(np.isin(data.ids, test.ids)).dense()
+    own, other = (
+        zsbench.fit_method(method(landmarks=300), task).score(test, task.labels)
+        for method in (StackedTransfer, KernelTransfer)
+    )
+    seen = task.labels.seen
+    for columns in (seen, ~seen):
+        assert expit(own[:, columns]).mean() == pytest.approx(targets[:, columns].mean(), rel=0.3)
+    known = [zsbench.evaluate(s[:, seen], targets[:, seen], "i-map") for s in (own, other)]
+    assert known[0] > known[1]
+
+
+@pytest.mark.parametrize("make", [samples.dataset, samples.joint_dataset])
+def test_a_score_does_not_depend_on_the_other_labels_that_are_asked_for(make):
+    task, test, _ = samples.task_of(make(steps=2))
+    method = zsbench.fit_method(StackedTransfer(), task)
+    names = [f"{name}s" if place % 3 == 0 else name for place, name in enumerate(task.labels.names)]
+    asked = replace(task.labels, names=names)
+    alone = [method.score(test, asked.take(np.array([place]))) for place in range(len(asked))]
+    np.testing.assert_allclose(method.score(test, asked), np.hstack(alone), atol=1e-4)
+
+
+def test_in_a_joint_space_a_label_that_comes_after_fit_loses_little():
+    data = samples.joint_dataset(count=600)
+    task, test, _ = samples.task_of(data)
+    unseen = ~task.labels.seen
+    targets = data.sparse_targets.take(np.isin(data.ids, test.ids), unseen).dense()
+    early, late = (
+        zsbench.fit_method(StackedTransfer(), own).score(test, task.labels.take(unseen))
+        for own in (task, task.replace(labels=task.labels.take(~unseen)))
+    )
+    early, late = (zsbench.evaluate(scores, targets, "l-map") for scores in (early, late))
+    assert late > 0.9 * early > 2 * targets.mean()
+
+
+def test_it_is_open_vocabulary_only_where_it_uses_a_joint_space():
+    methods = {
+        "stacked-transfer": True,
+        "calibrated:method=stacked-transfer": True,
+        "stacked-transfer:joint=false": False,
+        "centred:method=stacked-transfer": False,
+    }
+    choices = {"method": list(methods), "protocol": "ifs", "trials": 1}
+    joint = zsbench.run(dataset=samples.joint_dataset(), **choices)
+    assert {outcome.method: outcome.open_vocabulary for outcome in joint.outcomes} == methods
+    plain = zsbench.run(dataset=samples.dataset(), **choices | {"method": "stacked-transfer"})
+    assert [(o.status, o.open_vocabulary) for o in plain.outcomes] == [("done", False)]
+
+
+@pytest.mark.parametrize("protocol", ["ifs:val=0", "ifs:test=110", "ifs:unseen=11", "supervised"])
+def test_awkward_data_in_a_joint_space_is_survived(protocol):
+    targets = samples.joint_entries()["targets"]
+    targets[::7], targets[::5, 4:6], targets[:, :2] = 1, -1, 0
+    data = samples.joint_dataset(targets=targets)
+    results = zsbench.run(dataset=data, method="stacked-transfer", protocol=protocol, trials=1)
+    assert [outcome.status for outcome in results.outcomes] == ["done"]
