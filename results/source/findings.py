@@ -56,10 +56,11 @@ def main(page: str, jobs: int, stores: Mapping[str, str]) -> None:
             return zsbench.load_results(stores[name])
         return zsbench.run(name, jobs=jobs, threads=1)
 
-    def study(name: str, scenario: str = "unseen") -> Evidence:
+    def study(name: str, scenario: str = "unseen", published_as: str | None = None) -> Evidence:
         if results_of(name).failures:
             sys.exit(1)
-        return Evidence(results_of(name), scenario, published.get(name, {}).get(scenario, {}))
+        theirs = published.get(published_as or name, {}).get(scenario, {})
+        return Evidence(results_of(name), scenario, theirs)
 
     text = (HERE / f"{page}.md.jinja").read_text(encoding="utf-8")
     template = jinja2.Template(text, undefined=jinja2.StrictUndefined, keep_trailing_newline=True)
