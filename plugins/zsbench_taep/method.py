@@ -39,10 +39,16 @@ class TAEP(zsbench.Method):
     iterations: PositiveInt = 600
     penalty: PositiveFloat = 2.5
     above_dummy: bool = True
+    unlabelled_rows: bool = False
 
     reads_views = "none"
     earlier_defaults: ClassVar = {
-        "0.1.0": {"beta": 30.0, "similarity_weight": 0.001, "above_dummy": False}
+        "0.1.0": {
+            "beta": 30.0,
+            "similarity_weight": 0.001,
+            "above_dummy": False,
+            "unlabelled_rows": True,
+        }
     }
 
     @property
@@ -76,6 +82,13 @@ class TAEP(zsbench.Method):
     def problem(self, task: zsbench.Task) -> tuple[Objective, Array, Tensor]:
         """The objective in a small basis of label space, that basis, and the first U."""
         zsbench.require_size(task, labels=_MOST_LABELS, cells=_MOST_CELLS)
+        if not self.unlabelled_rows:
+            # Such a row often has an unseen label, and would teach the dummy to reject that.
+            rows = np.flatnonzero(task.sparse_train.count(1, axis=1))
+            labelled = task.sparse_train.take(rows)
+            task = task.replace(
+                train=task.train.take(rows), train_targets=labelled, train_ignored=labelled
+            )
         regulariser = len(task.train) * self.regulariser(task.labels)
         words = unit_length(task.labels.embeddings)
         # At full rank U would be a rotation, on which H(U) has no effect.

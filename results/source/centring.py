@@ -16,7 +16,7 @@ NETWORKS = ["lesa", "sdl", "ml-decoder", "fast0tag", "fast0tag+", "latem-m", "jl
 SETTINGS = {
     "charades-clip": ("ifs:unseen=40", 3, LINEAR + NETWORKS),
     "voc2007": ("ifs:unseen=10,train=labelled", 3, LINEAR + NETWORKS),
-    "audioset": ("ifs:unseen=105", 1, [*LINEAR, "lesa", "sdl"]),
+    "audioset": ("ifs:unseen=105", 1, LINEAR),
 }
 """The first protocol of each dataset's leaderboard, a number of trials, and the rivals."""
 

@@ -285,7 +285,9 @@ def test_our_own_baselines_cover_every_method_in_both_directions():
     ours = [read(folder / name) for name in ("kitchen.json", "voc-siglip.json")]
     covered = {row["method"].partition(":")[0] for own in ours for row in own["rows"]}
     # dualcoop needs a model from the hub, without which a baseline would fail and not skip.
-    assert covered == {*samples.built_in_methods(), "calibrated", "centred", "fusion"} - {"dualcoop"}
+    assert covered == {*samples.built_in_methods(), "calibrated", "centred", "fusion"} - {
+        "dualcoop"
+    }
     assert all(own["both_directions"] for own in ours)
 
 

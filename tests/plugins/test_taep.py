@@ -16,7 +16,7 @@ from zsbench_taep import TAEP, TAEPH
 from zsbench_taep.objective import Point
 from zsbench_taep.solver import solve
 
-METHOD = TAEPH(rank=3, beta=2.0, gamma=0.2, similarity_weight=0.1)
+METHOD = TAEPH(rank=3, beta=2.0, gamma=0.2, similarity_weight=0.1, unlabelled_rows=True)
 
 
 def task(count=120, protocol=None, word_size=30):
@@ -148,7 +148,15 @@ def test_a_score_is_positive_where_the_label_beats_the_dummy():
     assert right[0] > max(right[1], np.mean(targets[:, seen] == 0))
 
 
+def test_rows_with_no_seen_label_are_left_out_unless_they_are_asked_for():
+    task = samples.task_of(samples.dataset())[0]
+    rows = [len(TAEP(unlabelled_rows=kept).problem(task)[0].x) for kept in (False, True)]
+    assert task.train_targets.any(axis=1).sum() == rows[0] < rows[1] == len(task.train)
+
+
 def test_beta_grows_with_the_instances_unless_it_is_given():
     task, *_ = samples.task_of(samples.dataset())
-    assert TAEP(penalty=2).problem(task)[0].beta == pytest.approx(2 * len(task.train) ** 0.5)
+    assert TAEP(penalty=2, unlabelled_rows=True).problem(task)[0].beta == pytest.approx(
+        2 * len(task.train) ** 0.5
+    )
     assert TAEP(beta=30).problem(task)[0].beta == 30

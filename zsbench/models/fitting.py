@@ -25,9 +25,9 @@ from zsbench.study.definition import read_study
 from zsbench.study.executors.lanes import Lane
 from zsbench.study.executors.processes import call_apart
 from zsbench.study.machine import Machine
+from zsbench.study.searches import metrics_in, space_in, tunings
 from zsbench.study.tuning import search
 from zsbench.study.tuning.judging import Trial
-from zsbench.study.tuning.planning import metrics_in, space_in, tunings
 from zsbench.training.runtime import runtime
 
 

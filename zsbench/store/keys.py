@@ -28,7 +28,7 @@ _MEASURING_CODE = (
     "study/measures.py",
     "reports/resampling.py",
 )
-_TUNING_CODE = ("study/tuning", "reports/statistics.py")
+_TUNING_CODE = ("study/tuning", "study/searches.py", "reports/statistics.py")
 
 UNKNOWN = "unknown "
 

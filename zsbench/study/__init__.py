@@ -2,5 +2,5 @@
 
 __all__ = [
     "definition", "evaluation", "executors", "limits", "machine", "plan", "preview", "progress",
-    "remeasure", "runner", "sweeps", "tuning", "until",
+    "remeasure", "runner", "searches", "sweeps", "tuning", "until",
 ]  # fmt: skip

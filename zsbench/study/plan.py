@@ -28,7 +28,7 @@ from zsbench.study.limits import MOST_RUNS, require_at_most
 from zsbench.study.measures import Measure, choose_measures
 from zsbench.study.published import quoted_rows
 from zsbench.study.run import Run
-from zsbench.study.tuning.planning import metrics_in, space_in, tunings
+from zsbench.study.searches import metrics_in, space_in, tunings
 from zsbench.study.tuning.search import Tuning
 
 log = logging.getLogger(__name__)
