@@ -16,12 +16,14 @@ from evidence import HEADINGS, Evidence, grid, points, span, summary, table, wit
 import zsbench
 
 HERE = Path(__file__).parent
+OURS = ("kernel-transfer", "stacked-transfer")
 
 
 def against_best_rival(studies: Sequence[Evidence], specs: Sequence[str], metric: str) -> str:
     """A method against the best other one in each setting, floors included.
 
-    The method is the first of `specs` that a study has. Its own variants are not its rivals.
+    The method is the first of `specs` that a study has. Its variants, and our other
+    methods, are not its rivals.
     """
     lines, gains = [], []
     for study in studies:
@@ -29,7 +31,7 @@ def against_best_rival(studies: Sequence[Evidence], specs: Sequence[str], metric
         for protocol in study.protocols:
             rows = [study.row(protocol, name, measure) for name in study.names]
             own = next(row for spec in specs for row in rows if row.method == spec)
-            rivals = (row for row in rows if not row.method.startswith(specs[-1]))
+            rivals = (row for row in rows if not row.method.startswith((specs[-1], *OURS)))
             best = max(rivals, key=lambda row: row.mean or 0)
             assert own.mean
             assert best.mean
