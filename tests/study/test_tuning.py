@@ -210,11 +210,11 @@ class Lottery(samples.Ridge):
 
 def test_the_defaults_stay_unless_a_candidate_beats_the_noise():
     def changes(**choices):
-        results = tune(Lottery, trials=6, tune_budget=4, **choices)
+        results = tune(Lottery, trials=16, tune_budget=4, **choices)
         return sum(outcome.tuned != {"ticket": 0} for outcome in results.outcomes)
 
-    assert changes() <= 1
-    assert changes(defaults_of="0.1.0") >= 3
+    # One of three equal rivals is the best 3 times in 4, and a standard error ahead far less often.
+    assert changes() <= 7 < changes(defaults_of="0.1.0")
 
 
 @dataclass
