@@ -56,6 +56,11 @@ def test_methods_that_the_trials_cannot_tell_apart_tie():
     assert [line.place for line in standings(rivals, L_MAP)] == ["1", "=2", "=2"]
 
 
+def test_a_better_mean_never_has_a_worse_rank():
+    values = {"erratic": [0.9, 0.3], "steady": [0.5, 0.51], "low": [0.1, 0.11]}
+    assert ranks([entry(*own) for own in values.items()], L_MAP) == [2, 2, 2]
+
+
 @pytest.mark.parametrize(("higher", "expected"), [(True, [1.5, 1.5, 3]), (False, [2.5, 2.5, 1])])
 def test_with_one_trial_only_equal_scores_tie(higher, expected):
     measure = L_MAP._replace(higher_is_better=higher)

@@ -70,21 +70,31 @@ class Standing(NamedTuple):
 
 
 def ranks(rivals: Sequence[Entry], measure: Measure) -> list[float]:
-    """One, plus one for each better rival, plus a half for each that it ties with."""
-    return [
-        1 + sum((1 - _outcome(own, other, measure)) / 2 for other in rivals if other is not own)
-        for own in rivals
-    ]
+    """From the best mean down, methods tie with a group's first until one is clearly behind it.
+
+    A group shares the mean of its places, so a better mean never has a worse rank.
+    """
+    means = [fmean(own.scores(measure)) for own in rivals]
+    groups: list[list[int]] = []
+    for index in sorted(
+        range(len(rivals)), key=means.__getitem__, reverse=measure.higher_is_better
+    ):
+        if groups and _tie(rivals[groups[-1][0]], rivals[index], measure):
+            groups[-1].append(index)
+        else:
+            groups.append([index])
+    found: dict[int, float] = {}
+    for group in groups:
+        found |= dict.fromkeys(group, len(found) + (len(group) + 1) / 2)
+    return [found[index] for index in range(len(rivals))]
 
 
-def _outcome(own: Entry, other: Entry, measure: Measure) -> int:
-    """1 for a win and -1 for a loss, or 0 if the paired interval holds zero."""
+def _tie(own: Entry, other: Entry, measure: Measure) -> bool:
+    """Whether the paired interval holds zero."""
     pairs = zip(own.values[measure], other.values[measure], strict=True)
     differences = [a - b for a, b in pairs if a is not None and b is not None]
     estimate = here(differences)
-    if not any(differences) or (estimate and estimate.p_value() > ALPHA):
-        return 0
-    return 1 if (fmean(differences) > 0) == measure.higher_is_better else -1
+    return not any(differences) or bool(estimate and estimate.p_value() > ALPHA)
 
 
 def places(values: Sequence[float]) -> list[str]:
