@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import logsumexp
 
 from zsbench import Array, Instances, unit_length
 from zsbench_kernel.landmarks import step_batches
+from zsbench_kernel.method import log_sum_exp
 
 _LEAST_SPREAD = 1e-3
 
@@ -28,7 +28,7 @@ def alignment(instances: Instances, words: Array, new_words: Array, scale: float
     def log_shares(x: Array) -> Array:
         logits = (x.reshape(-1, x.shape[-1]) @ vectors.T).reshape(*x.shape[:-1], -1)
         known, new = np.split(logits, [len(words)], axis=-1)
-        total = logsumexp(known, axis=-1, keepdims=True)
+        total = log_sum_exp(known, -1)
         return np.concatenate([known - total, new - np.logaddexp(new, total)], axis=-1)
 
     whole = log_shares(_directions(instances))
@@ -51,5 +51,5 @@ def _parts(instances: Instances) -> Iterator[Instances]:
     if instances.steps > 1:
         yield instances
     regions = instances.regions
-    if regions is not None and regions is not instances and regions.space == instances.space:
+    if regions is not None and regions is not instances:
         yield regions

@@ -85,10 +85,8 @@ class TAEP(zsbench.Method):
         if not self.unlabelled_rows:
             # Such a row often has an unseen label, and would teach the dummy to reject that.
             rows = np.flatnonzero(task.sparse_train.count(1, axis=1))
-            labelled = task.sparse_train.take(rows)
-            task = task.replace(
-                train=task.train.take(rows), train_targets=labelled, train_ignored=labelled
-            )
+            task = task.with_targets(task.sparse_train.take(rows), task.sparse_val)
+            task = task.replace(train=task.train.take(rows))
         regulariser = len(task.train) * self.regulariser(task.labels)
         words = unit_length(task.labels.embeddings)
         # At full rank U would be a rotation, on which H(U) has no effect.

@@ -20,8 +20,8 @@ from zsbench.gate.verdicts import Verdict, judge
 from zsbench.registry.choices import choose
 from zsbench.registry.releases import FIRST
 from zsbench.reports.results import Results
-from zsbench.reports.rows import Row, RowKey, all_rows
-from zsbench.store.outcomes import Benchmark, Outcome, Setting
+from zsbench.reports.rows import RowKey, all_rows
+from zsbench.store.outcomes import Benchmark, MeasureRecord, Outcome, Setting
 from zsbench.store.runs import Store
 from zsbench.study.definition import Study, study_from
 from zsbench.study.executors.placement import Placement
@@ -148,7 +148,8 @@ class Gate:
     ) -> None:
         """Replace some rows with those of a study table. They keep their places and tolerances."""
         plan = self._plan(table)
-        rows = baseline_rows(_rows_as_planned(results, plan))
+        outcomes = _outcomes_as_planned(results, plan)
+        rows = baseline_rows(all_rows(outcomes, _measures_as_planned(results, plan), plan.study))
         if not rows:
             raise InputError(f"{self.path} was not written: there is no score to keep")
         tolerances = {RowKey.of(row): row.tolerance for row in baseline.rows}
@@ -161,8 +162,9 @@ class Gate:
         new = {RowKey.of(row): row for row in rows}
         new = {k: row.model_copy(update={"tolerance": tolerances.get(k)}) for k, row in new.items()}
         old = {Setting.of(facts): facts for facts in baseline.settings}
-        found_facts = facts_of(_outcomes_as_planned(results, plan), plan)
-        settings = {Setting.of(f): f.after(old.get(Setting.of(f))) for f in found_facts}
+        settings = {
+            Setting.of(f): f.after(old.get(Setting.of(f))) for f in facts_of(outcomes, plan)
+        }
         if table == baseline.study:
             baseline.settings = list(settings.values())
             baseline.threads = max(outcome.threads or 1 for outcome in results.outcomes)
@@ -203,9 +205,8 @@ def _outcomes_as_planned(results: Results, plan: Plan) -> list[Outcome]:
     ]
 
 
-def _rows_as_planned(results: Results, plan: Plan) -> list[Row]:
-    measures = [
+def _measures_as_planned(results: Results, plan: Plan) -> list[MeasureRecord]:
+    return [
         planned.record.model_copy(update={"key": measure.key})
         for measure, planned in zip(results.manifest.measures, plan.measures, strict=True)
     ]
-    return all_rows(_outcomes_as_planned(results, plan), measures, plan.study)

@@ -67,7 +67,7 @@ def tune(trial: Trial, tuning: Tuning, on_log: OnLog) -> Search:
         return _value(marks[: len(splits)], tuning)
 
     usual = {path: parameter_at(trial.method, path) for path in tuning.space}
-    # A near candidate errs much as the defaults do, so even a small gain stands out of the noise.
+    # A near candidate errs much as the defaults do, so its gain is measured with less noise.
     nearby = tuning.budget // 2 if tuning.cautious else 0
     sample(tuning.space, tuning.budget, usual, derive_seed(trial.seed, "search"), judge, nearby)
     if all(isinstance(found, Fault) for _, found in tried):
