@@ -160,6 +160,11 @@ class KernelTransfer(zsbench.Method):
         asked = zip(labels.names, labels.embeddings, strict=True)
         return np.array([known.get((name, word.tobytes()), -1) for name, word in asked], int)
 
+    def _new_mixtures(self, words: Array) -> Array:
+        """A new label has no similarities, so only its vector places it."""
+        near = transfer.word_kernel(words, self.words, self.word_centre)
+        return near[:, self.taught] @ self.word_precision
+
     def _scales(self, spreads: Array, taught: Array | bool) -> Array:
         """Halfway to a z-score: a label that is far from all taught ones keeps a weaker voice."""
         usual = np.where(taught, self.usual_spreads[1], self.usual_spreads[0])
@@ -181,9 +186,7 @@ class KernelTransfer(zsbench.Method):
         new, columns = places < 0, np.concatenate([places, self.rivals])
         weights, biases = self.weights.take(columns, axis=1), self.biases[columns]
         if new.any():
-            # A new label has no similarities, so only its vector places it.
-            near = transfer.word_kernel(labels.embeddings[new], self.words, self.word_centre)
-            mixtures, own = near[:, self.taught] @ self.word_precision, np.flatnonzero(new)
+            mixtures, own = self._new_mixtures(labels.embeddings[new]), np.flatnonzero(new)
             weights[:, own], biases[own] = self._logits(mixtures, False)
         competes = self.competition * np.float32(new | np.isin(places, self.rivals))
         landmarks = Landmarks(self.scaler, self.points, self.sharpness)

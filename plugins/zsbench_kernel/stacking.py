@@ -54,3 +54,10 @@ def fit_stack(
 def stacked_logits(stack: Stack, evidence: Mapping[str, Array]) -> Array:
     terms = (slope * evidence[name] for name, slope in stack.items() if name != "intercept")
     return np.asarray(sum(terms, np.float32(stack["intercept"])))
+
+
+def blended(one: Stack, other: Stack, weight: float) -> Stack:
+    """The stack whose logit is `weight` times that of `one`, and for the rest that of `other`."""
+    return {
+        name: weight * one.get(name, 0) + (1 - weight) * other.get(name, 0) for name in one | other
+    }

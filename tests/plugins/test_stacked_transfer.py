@@ -14,6 +14,7 @@ from zsbench_kernel import KernelTransfer, StackedTransfer
 from zsbench_kernel.alignment import alignment
 from zsbench_kernel.landmarks import Landmarks
 from zsbench_kernel.ridge import RidgePath
+from zsbench_kernel.self_training import among_possible, share_present
 from zsbench_kernel.stacking import Slope, fit_stack
 from zsbench_kernel.targets import Targets
 from zsbench_vlm.cosine import LocalCosine
@@ -66,6 +67,48 @@ def test_alignment_is_the_log_of_half_of_local_cosines_score(steps):
     words = task.labels.embeddings
     expected = LocalCosine(scale=4).score(test, task.labels) / 2
     np.testing.assert_allclose(np.exp(alignment(test, words, words[:0], 4)), expected, atol=1e-5)
+
+
+def test_a_share_among_possible_labels_is_blind_to_the_labels_own_target():
+    aligned, taught = np.log([[0.4, 0.3, 0.2, 0.1]]), np.array([0, 1, 2])
+    found = np.exp(among_possible(aligned, taught, np.array([[0, 1, -1]])))
+    np.testing.assert_allclose(found, [[0.4, 0.3 / 0.6, 0.2 / 0.6, 0.1 / 0.6]])
+    flipped = np.exp(among_possible(aligned, taught, np.array([[1, 1, -1]])))
+    assert flipped[0, 0] == pytest.approx(found[0, 0])
+
+
+@pytest.mark.parametrize("share", [0, 0.5, 1])
+def test_the_share_of_unseen_labels_that_occur_in_training_is_estimated(share):
+    rng = np.random.default_rng(0)
+    present = rng.random((500, 400)) < 0.05
+    present[:, 200 + int(200 * share) :] = False
+    aligned = rng.standard_normal(present.shape) + 2 * present
+    found = share_present(aligned, np.arange(200), present[:, :200].astype(int))
+    assert found == pytest.approx(share, abs=0.12)
+
+
+def test_a_name_that_alignment_underrates_is_raised_as_its_neighbours_are():
+    rng = np.random.default_rng(0)
+    common = np.arange(40) % 2 == 0
+    words = rng.standard_normal((40, 64))
+    words[:, 0] = np.where(common, 6, -6)
+    targets = rng.random((900, 40)) < np.where(common, 0.15, 0.01)
+    features = targets @ words + 6 * rng.standard_normal((900, 64))
+    features[:, 0] = rng.standard_normal(900)  # Nothing in a picture says that a name is common.
+    spaces = {"space": "shared", "embedding_spaces": {"words": "shared"}}
+    content = {"features": features, "targets": targets, "embeddings": {"words": words}}
+    data = samples.dataset(count=900, width=40, **content, **spaces)
+    task, test, truth = samples.task_of(data)
+    unseen = ~task.labels.seen
+    for own in (task, task.replace(labels=task.labels.take(~unseen))):
+        plain, corrected = (
+            zsbench.fit_method(method, own).score(test, task.labels.take(unseen))
+            for method in (StackedTransfer(correction=False), StackedTransfer())
+        )
+        gap = corrected[:, common[unseen]].mean() - corrected[:, ~common[unseen]].mean()
+        assert gap == pytest.approx(np.log(15), abs=1)
+        before, after = (zsbench.evaluate(s, truth[:, unseen], "i-map") for s in (plain, corrected))
+        assert after > before
 
 
 def test_without_a_joint_space_each_unseen_label_ranks_as_under_kernel_transfer():
