@@ -4,11 +4,15 @@ ARGS ?= --method jlre --protocol lfs
 BIN := .venv/bin
 READY := .venv/.ready
 JOBS ?= 2
-LEADERBOARDS := $(patsubst protocols/%.toml,results/%.md,$(wildcard protocols/leaderboard-*.toml))
-PAGES := results/findings.md results/rivals.md
+# For `make results`: the raw files of Corel5k and Reuters, and the precision of SigLIP's pass.
+RAW ?= $(firstword $(subst :, ,$(ZSBENCH_DATA)) .)/raw
+PRECISION ?= float32
+BOARD := charades voc audioset voc-siglip corel5k reuters
+TABLES := $(BOARD:%=results/leaderboard-%.md)
+PAGES := results/leaderboard.html results/findings.md
 
 .PHONY: run test lint scores test-install bench results setup constraints
-.PHONY: $(LEADERBOARDS) $(PAGES)
+.PHONY: $(TABLES) $(PAGES) corel5k reuters
 
 run: $(READY)
 	@$(BIN)/zsbench run $(ARGS)
@@ -41,15 +45,31 @@ bench: $(READY)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,bench]"
 	$(BIN)/pytest benchmarks
 
-results: $(LEADERBOARDS) $(PAGES)
+results: $(PAGES)
 
-# Stored runs are reused. A page is replaced only once its study has finished.
-$(LEADERBOARDS): results/%.md: $(READY)
-	$(BIN)/zsbench run $* --jobs $(JOBS) --threads 1 --format markdown > $@.new
+results/leaderboard.html: $(TABLES)
+	$(BIN)/zsbench leaderboard $(BOARD:%=results/board/%.json) --html $@
+
+results/findings.md: corel5k reuters
+	$(BIN)/python results/source/findings.py $(JOBS)
+
+# Stored runs are reused. A table is replaced only once its study has finished.
+$(TABLES): results/leaderboard-%.md: $(READY)
+	$(BIN)/zsbench run leaderboard-$* --jobs $(JOBS) --threads 1 --format markdown \
+		--save-baseline results/board/$*.json > $@.new
 	mv $@.new $@
 
-$(PAGES): results/%.md: $(READY)
-	$(BIN)/python results/source/findings.py $* $(JOBS)
+results/leaderboard-corel5k.md: corel5k
+results/leaderboard-reuters.md: reuters
+
+# With ZSBENCH_DATA empty, an import writes to the user's data folder, which is always searched.
+corel5k: SOURCE = --features "$(RAW)/corel5k.tar.gz" --regions 3 --precision $(PRECISION) \
+	--backbone google/siglip-base-patch16-224
+reuters: SOURCE = --features "$(RAW)/reuters/stories.csv.xz" --text-column text \
+	--label-descriptions "$(RAW)/reuters/topics.csv"
+corel5k reuters: $(READY)
+	$(BIN)/zsbench data info $@ > /dev/null 2>&1 \
+		|| ZSBENCH_DATA= $(BIN)/zsbench data import table $(SOURCE) --name $@
 
 setup: $(READY)
 

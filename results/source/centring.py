@@ -12,11 +12,15 @@ import zsbench
 
 LINEAR = ["eszsl", "dsp", "conse", "costa", "dmp", "taep"]
 NETWORKS = ["lesa", "sdl", "ml-decoder", "fast0tag", "fast0tag+", "latem-m", "jlre", "wse"]
+FEWER_NETWORKS = ["lesa", "sdl", "ml-decoder", "fast0tag", "jlre"]
 
 SETTINGS = {
     "charades-clip": ("ifs:unseen=40", 3, LINEAR + NETWORKS),
     "voc2007": ("ifs:unseen=10,train=labelled", 3, LINEAR + NETWORKS),
     "audioset": ("ifs:unseen=105", 1, LINEAR),
+    "voc2007-siglip": ("ifs:unseen=10", 2, LINEAR + FEWER_NETWORKS),
+    "corel5k": ("ifs:unseen=52", 2, LINEAR),
+    "reuters": ("ifs:unseen=20", 2, LINEAR),
 }
 """The first protocol of each dataset's leaderboard, a number of trials, and the rivals."""
 

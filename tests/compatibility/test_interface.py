@@ -2,15 +2,18 @@
 
 import json
 from importlib import import_module
+from pathlib import Path
 
 import pytest
 
+import zsbench
 from compatibility import interface
+from zsbench.registry.releases import CURRENT
 
 
 @pytest.fixture(params=sorted(interface.RECORDS.iterdir()), ids=lambda path: path.stem)
 def released(request):
-    return json.loads(request.param.read_text())
+    return json.loads(request.param.read_text()) | {"version": request.param.stem}
 
 
 def accepts(now, before):
@@ -49,12 +52,19 @@ def test_every_name_takes_its_arguments_and_every_plugin_its_parameters(released
     for path in paths:  # A default may change where stored files still get the old one.
         module, _, name = path.partition(":")
         earlier = getattr(getattr(import_module(module), name), "earlier_defaults", {})
-        for key, value in earlier.get("0.1.0", {}).items():
+        for key, value in earlier.get(released["version"], {}).items():
             now[path] = [
                 f"{key}={value}" if own.startswith(f"{key}=") else own for own in now[path]
             ]
     changed = [name for name, before in released["names"].items() if not accepts(now[name], before)]
     assert changed == []
+
+
+def test_this_version_has_its_record_its_defaults_and_its_changelog():
+    version = zsbench.__version__
+    assert (interface.RECORDS / f"{version}.json").exists()
+    assert version == CURRENT
+    assert f"## {version}\n" in (Path(__file__).parents[2] / "CHANGELOG.md").read_text("utf-8")
 
 
 def test_every_entry_point_names_its_class(released):

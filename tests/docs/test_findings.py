@@ -20,7 +20,7 @@ METHODS = ["eszsl", "eszsl:label_penalty=9", "dmp", "prior"]
 @pytest.fixture
 def script(monkeypatch):
     monkeypatch.syspath_prepend(SOURCE)
-    return runpy.run_path(SOURCE / "evidence.py") | runpy.run_path(SOURCE / "findings.py")
+    return runpy.run_path(SOURCE / "evidence.py") | runpy.run_path(SOURCE / "goals.py")
 
 
 @pytest.fixture
@@ -66,13 +66,47 @@ def test_a_verdict_follows_its_stated_rule(script, differences, word):
     assert script["verdict"](contrasts)[0] == word
 
 
-def test_a_methods_own_variants_are_not_its_rivals(script, results):
-    means = {row.method: row.mean for row in results.rows if row.scenario == "unseen"}
-    best = max(["dmp", "prior"], key=means.get)
-    evidence = script["Evidence"](results)
-    line, _ = cells(script["against_best_rival"]([evidence], ["eszsl"], "l-map"))
-    assert line[1] == best
-    assert float(line[-1][:-1]) == pytest.approx(100 * (means["eszsl"] / means[best] - 1), abs=0.5)
+def test_the_best_rival_is_none_of_our_own_methods(script):
+    methods = ["stacked-transfer", "kernel-transfer", "rgs", "prior"]
+    choices = {"protocol": "ifs", "metric": "l-map", "scenario": "known", "trials": 2}
+    results = zsbench.run(dataset=samples.SMALL, method=methods, **choices)
+    means = {row.method: row.mean for row in results.rows}
+    evidence = [script["Evidence"](results, "known")]
+    assert means["kernel-transfer"] > means["rgs"] > means["prior"]
+    (cell,) = script["cells"](evidence, ["absent", "stacked-transfer"])
+    assert cell.means == (means["stacked-transfer"], means["rgs"])
+    (cell,) = script["cells"](evidence, ["stacked-transfer"], among=["prior"])
+    assert cell.rival.method == "prior"
+
+
+def test_a_goal_is_judged_by_its_median_over_the_settings(script, results):
+    def settings(*pairs):
+        return [
+            script["Cell"](
+                *(
+                    results.rows[0].model_copy(
+                        update={"scenario": scenario, "metric": metric, "mean": mean, "sem": 0.02}
+                    )
+                    for mean in pair
+                ),
+                None,
+            )
+            for pair in pairs
+            for scenario in ("unseen", "known", "gzsl")
+            for metric in ("l-map", "i-map")
+        ]
+
+    strict = settings((0.21, 0.2), (0.9, 0.3), (0.1, 0.2))
+    lines = cells(script["goal_table"](strict, settings((0.83, 0.84)), settings((0.83, 0.8))))
+    assert {(line[0], line[1].split()[0], *line[3:]) for line in lines} == {
+        ("No joint space", "unseen", "+5.0%", "**Missed**"),
+        ("No joint space", "known", "+0.5 SEM", "Met"),
+        ("No joint space", "gzsl", "+5.0%", "**Missed**"),
+        ("Joint space", "unseen", "15.0% less", "Met"),
+        ("Joint space", "known", "-0.5 SEM", "Met"),
+        ("Joint space", "gzsl", "15.0% less", "**Missed**"),
+        ("Both", "Every", "Behind in 6 of 24", "**Missed**"),
+    }
 
 
 def test_the_protocols_that_are_paired_share_test_rows_and_unseen_labels():

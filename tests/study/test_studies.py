@@ -8,7 +8,14 @@ import zsbench
 from zsbench.study.definition import built_in_studies, read_study
 
 # Instances and labels: enough for the studies' own unseen and validation counts.
-SIZES = {"audioset": (600, 140), "breakfast": (900, 47), "charades": (2600, 157), "voc": (300, 20)}
+SIZES = {
+    "audioset": (600, 140),
+    "breakfast": (900, 47),
+    "charades": (2600, 157),
+    "corel5k": (300, 70),
+    "reuters": (300, 40),
+    "voc": (300, 20),
+}
 
 
 def stand_in(name):

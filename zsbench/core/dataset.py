@@ -21,7 +21,7 @@ from zsbench.core.recipe import Recipe, Wording
 from zsbench.core.targets import SparseTargets, checked_targets
 from zsbench.core.views import FEATURES, View, ViewsRead, check_spaces, checked_view, through_view
 
-_CENTRED = ":centre=true"
+CENTRED = ":centre=true"
 
 
 class LabelVectors(NamedTuple):
@@ -145,12 +145,12 @@ class Dataset:
             raise unknown(f"{self.name} embedding".strip(), entry, self.embeddings)
         centre = re.fullmatch(r"centre *= *(true|false)", option.lower())
         if colon and not centre:
-            raise InputError(f"cannot read {name!r}: write {entry} or {entry}{_CENTRED}")
-        return entry + _CENTRED if centre and centre[1] == "true" else entry
+            raise InputError(f"cannot read {name!r}: write {entry} or {entry}{CENTRED}")
+        return entry + CENTRED if centre and centre[1] == "true" else entry
 
     def label_vectors(self, embedding: str) -> LabelVectors:
         """The vectors that a name from `embedding_name` stands for. Centred ones have no space."""
-        name = embedding if embedding in self.embeddings else embedding.removesuffix(_CENTRED)
+        name = embedding if embedding in self.embeddings else embedding.removesuffix(CENTRED)
         matrix, wording = self.embeddings[name], (self.recipe or Recipe()).wording(name)
         if name == embedding:
             return LabelVectors(name, matrix, self.embedding_spaces.get(name), wording)

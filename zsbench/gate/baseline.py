@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from zsbench._utils.files import write_text
 from zsbench._utils.grouping import grouped
+from zsbench.core.dataset import CENTRED
 from zsbench.core.views import FEATURES
 from zsbench.reports.rows import Row, RowKey
 from zsbench.store.outcomes import Benchmark, Outcome, Setting
@@ -52,6 +53,16 @@ class Fingerprint(Benchmark, StrictRecord):
 
     data: str
     splits: list[str]
+
+    def parts(self) -> dict[str, object]:
+        """Each hash, under words that say what it covers."""
+        covered = [
+            f"the data of {self.dataset}",
+            f"the {self.embedding.removesuffix(CENTRED)} label vectors of {self.dataset}",
+            f"the contents of the view {self.view} of {self.dataset}",
+        ]
+        hashes = dict(zip(covered, self.data.split("-"), strict=False))
+        return {**hashes, f"the splits of {self.dataset} under {self.protocol}": self.splits}
 
 
 class BaselineRow(RowKey, StrictRecord):

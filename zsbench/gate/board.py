@@ -19,8 +19,6 @@ from zsbench.store.outcomes import Benchmark, Setting
 
 log = logging.getLogger(__name__)
 
-_CENTRED = ":centre=true"
-
 
 def read_board(paths: Sequence[Path]) -> Board:
     """The first file that has a dataset says what its data and its splits are."""
@@ -57,14 +55,7 @@ class _Inputs:
 
     def require_same(self, path: Path, own: Fingerprint) -> None:
         self.usual.setdefault(own.dataset, Benchmark.of(own))
-        parts = [
-            f"the data of {own.dataset}",
-            f"the {own.embedding.removesuffix(_CENTRED)} label vectors of {own.dataset}",
-            f"the contents of the view {own.view} of {own.dataset}",
-        ]
-        hashes: dict[str, object] = dict(zip(parts, own.data.split("-"), strict=False))
-        hashes[f"the splits of {own.dataset} under {own.protocol}"] = own.splits
-        for what, value in hashes.items():
+        for what, value in own.parts().items():
             first, expected = self.hashes.setdefault(what, (path, value))
             if value != expected:
                 raise InputError(
