@@ -29,17 +29,17 @@ lint: $(READY)
 scores: $(READY)
 	$(BIN)/zsbench plugin test all
 	$(BIN)/pytest -m scores --numprocesses $(JOBS) --dist worksteal
-	$(BIN)/zsbench check --quiet results/baselines/kitchen.json
+	$(BIN)/zsbench check --quiet --jobs $(JOBS) results/baselines/kitchen.json
 ifneq ($(ZSBENCH_DATA),)
-	$(BIN)/zsbench check --quiet results/baselines/charades-voc.json
-	$(BIN)/zsbench check --quiet results/baselines/audioset.json
-	$(BIN)/zsbench check --quiet results/baselines/voc-siglip.json
+	$(BIN)/zsbench check --quiet --jobs $(JOBS) results/baselines/charades-voc.json
+	$(BIN)/zsbench check --quiet --jobs $(JOBS) results/baselines/audioset.json
+	$(BIN)/zsbench check --quiet --jobs $(JOBS) results/baselines/voc-siglip.json
 else
 	@echo "The baselines on real data are skipped: ZSBENCH_DATA names no folder."
 endif
 
 test-install: $(READY)
-	$(BIN)/pytest -m install
+	$(BIN)/pytest -m install --numprocesses $(JOBS) --dist worksteal
 
 bench: $(READY)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,bench]"

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from zsbench.study.definition import read_study
-from zsbench.study.plan import plan_study
+from zsbench.gate.board import read_board
+from zsbench.reports.standings import standings
 
 ROOT = Path(__file__).parents[2]
 README = (ROOT / "README.md").read_text(encoding="utf-8")
@@ -17,21 +17,20 @@ def first_table(text):
     return [dict(zip(headings, row, strict=True)) for row in rows]
 
 
-def test_the_scores_and_marks_are_the_leaderboards_on_unseen_labels():
-    board = first_table((ROOT / "results/leaderboard-charades.md").read_text(encoding="utf-8"))
-    assert board[0]["Scenario"] == "unseen"
-    unseen = board[: next(i for i, row in enumerate(board) if i and row["Scenario"])]
-    for row in first_table(README):
-        del row["Tuned"]
-        assert any(row.items() <= published.items() for published in unseen), row
-
-
-def test_the_methods_that_are_called_tuned_are_those_that_the_study_tunes():
-    small = {"dataset": "kitchen:instances=200,steps=1", "protocol": "ifs", "trials": 1}
-    runs = plan_study(read_study("leaderboard-charades", small)).runs
-    tuned = {run.method.name: "yes" if run.tuning else "no" for run in runs}
-    for row in first_table(README):
-        assert row["Tuned"] == tuned[row["Method"].removesuffix(" †")], row
+def test_the_mean_ranks_are_the_leaderboards():
+    board = read_board(sorted(ROOT.glob("results/board/*.json")))
+    measures = {f"{measure.scenario} {measure.heading}": measure for measure in board.measures}
+    rows = [row for row in first_table(README) if not row["Method"].startswith("**")]
+    assert len(rows) > 2
+    for heading in list(rows[0])[1:]:
+        ranks = {
+            line.name: line.mean_rank
+            for is_open in (False, True)
+            for line in standings(
+                [entry for entry in board.entries if entry.is_open == is_open], measures[heading]
+            )
+        }
+        assert [row[heading] for row in rows] == [f"{ranks[row['Method']]:.2f}" for row in rows]
 
 
 def test_the_speeds_are_those_of_the_performance_page():

@@ -1,0 +1,40 @@
+"""Our own leaderboard in results/, and a stranger's file beside it."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import zsbench
+from zsbench.gate.board import read_board
+from zsbench.study.definition import read_study
+
+ROOT = Path(__file__).parents[2]
+NAMES = re.search(r"^BOARD := (.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1].split()
+FILES = [ROOT / f"results/board/{name}.json" for name in NAMES]
+
+
+def test_the_page_is_the_one_that_the_boards_files_make(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    cli("leaderboard", *(file.relative_to(ROOT) for file in FILES), "--html", tmp_path / "new.html")
+    assert (tmp_path / "new.html").read_bytes() == (ROOT / "results/leaderboard.html").read_bytes()
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
+def test_a_boards_file_has_every_method_and_trial_of_its_study(file):
+    study, rows = read_study(f"leaderboard-{file.stem}", {}), json.loads(file.read_bytes())["rows"]
+    assert {row["method"] for row in rows} == {method.value for method in study.methods}
+    assert {len(row["values"]) for row in rows} == {study.trials}
+
+
+def test_the_example_plugin_joins_and_is_checked(cli, install, real_data, monkeypatch):
+    monkeypatch.setenv("ZSBENCH_DATA", str(real_data("voc2007-siglip.h5").parent))
+    source = (ROOT / "plugins/example/zsbench_example/__init__.py").read_text()
+    install({"zsbench_example/__init__.py": source}, methods=["ridge = zsbench_example:Ridge"])
+    joining = {"method": {"spec": "ridge", "space": {}}, "save_baseline": "ridge.json"}
+    assert not zsbench.run("leaderboard-voc-siglip", **joining).failures
+    *others, ridge = read_board([*FILES, Path("ridge.json")]).entries
+    assert ridge.name == "ridge"
+    assert "Cosine" in {entry.name for entry in others if entry.arena == ridge.arena}
+    assert "Passed: 9 same" in cli(*ridge.command.split()[1:]).stdout
