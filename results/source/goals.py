@@ -49,6 +49,10 @@ class Cell(NamedTuple):
         assert self.own.sem
         return (own - rival) / self.own.sem
 
+    @property
+    def is_behind(self) -> bool:
+        return self.lead_in_sems() < LEVEL.least
+
 
 def cells(
     studies: Sequence[Evidence], specs: Sequence[str], among: Sequence[str] = ()
@@ -73,7 +77,7 @@ def cell_table(found: Sequence[Cell]) -> str:
     lines = []
     for cell in sorted(found, key=lambda cell: cell.setting):
         scores = [
-            with_sem(cell.own) + (" ▼" if cell.lead_in_sems() < -1 else ""),
+            with_sem(cell.own) + (" ▼" if cell.is_behind else ""),
             with_sem(cell.rival),
         ]
         intervals = [span(cell.paired.here), span(cell.paired.general)]
@@ -121,7 +125,7 @@ def goal_table(strict: Sequence[Cell], joint: Sequence[Cell], untrained: Sequenc
         *LEVEL.lines(joint, "known L-MAP", "known I-MAP"),
         *FIFTH_LESS.lines(untrained, "gzsl L-MAP", "gzsl I-MAP"),
     ]
-    behind = sum(cell.lead_in_sems() < -1 for cell in [*strict, *joint])
+    behind = sum(cell.is_behind for cell in [*strict, *joint])
     count = f"Behind in {behind} of {len(strict) + len(joint)}"
     lines = [
         *(["No joint space", *line] for line in plain),

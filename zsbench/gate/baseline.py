@@ -151,7 +151,7 @@ def fingerprints_of(plan: Plan) -> list[Fingerprint]:
     for runs in grouped(plan.runs, lambda run: Benchmark.of(run.setting)):
         benchmark, dataset = Benchmark.of(runs[0].setting), runs[0].dataset
         centred = benchmark.embedding not in dataset.embeddings
-        embedding = benchmark.embedding.rpartition(":")[0] if centred else benchmark.embedding
+        embedding = benchmark.embedding.removesuffix(CENTRED) if centred else benchmark.embedding
         data = f"{dataset.fingerprint[:12]}-{dataset.embeddings[embedding][:12]}"
         if benchmark.view:
             data += f"-{dataset.load().view_digest(benchmark.view)[:12]}"
