@@ -1,7 +1,7 @@
 """Calibrated stacking (Chao et al. 2016)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,12 +23,11 @@ def hold_out(task: zsbench.Task) -> tuple[zsbench.Task, Array]:
             "choosing the shift needs three seen labels with training and validation positives; "
             "shift= does without them"
         )
-    labels = task.labels.take(task.labels.seen)
-    count = np.clip(round(len(labels) * np.mean(~task.labels.seen)), 2, len(usable) - 1)
+    count = np.clip(round(train.width * np.mean(~task.labels.seen)), 2, len(usable) - 1)
     held = np.random.default_rng(task.seed).permutation(usable)[:count]
-    kept = ~np.isin(np.arange(len(labels)), held)
-    inner_task = task.with_targets(train.take(columns=kept), val.take(columns=kept))
-    return inner_task.replace(labels=replace(labels, seen=kept), on_log=None), kept
+    kept = ~np.isin(np.arange(train.width), held)
+    inner_task = task.holding_out(~kept)
+    return inner_task.replace(labels=inner_task.labels.take(task.labels.seen), on_log=None), kept
 
 
 @dataclass

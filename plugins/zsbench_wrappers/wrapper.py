@@ -24,6 +24,7 @@ class Wrapper(zsbench.Method):
         self.transfers = any(method.transfers for method in methods)
         reads = [method.reads_views for method in methods]
         self.reads_views = max(reads, key=["none", "regions", "any"].index, default="any")
+        self.uses_shots = any(method.uses_shots for method in methods)
         self.slow = any(method.slow for method in methods)
         self.floor = all(method.floor for method in methods)
         self.repeats = max((method.repeats for method in methods), default=1)

@@ -59,6 +59,9 @@ class Method(ABC):
     None says nothing, so the method counts as open-vocabulary wherever it could be.
     """
 
+    uses_shots: bool = False
+    """It learns from `task.shots`. Any other method is given none."""
+
     needs_training: bool = True
     """False for a method that can be fitted on a task with no instances."""
 
@@ -119,7 +122,8 @@ def fit_method(method: Method, task: Task, **changes: Any) -> Method:
     """A copy of a method, with any changes to its parameters, fitted under the task's seed."""
     seed_everything(task.seed)
     fitted = fresh(method, **changes)
-    fitted.fit(task.replace())  # A copy has a folder of its own.
+    # Either is a copy, which has a folder of its own.
+    fitted.fit(task.replace() if fitted.uses_shots else task.without_shots())
     return fitted
 
 

@@ -1,14 +1,13 @@
 """All that a method may know while it trains."""
 
 import atexit
-import dataclasses
 import os
 import re
 import shutil
 import tempfile
 import unicodedata
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self, SupportsFloat
@@ -17,6 +16,7 @@ import numpy as np
 
 from zsbench._utils.errors import Unsupported
 from zsbench.core.arrays import IGNORED, PRESENT, Array, read_only, read_only_view
+from zsbench.core.cells import first_positives, only
 from zsbench.core.dataset import Dataset
 from zsbench.core.instances import Instances
 from zsbench.core.split import Split, rows_by_rule
@@ -41,6 +41,8 @@ OnLog = Callable[[dict[str, float]], None]
 FOLDER_PREFIX = "zsbench-fit-"
 FOLDERS_VARIABLE = "ZSBENCH_FIT_FOLDERS"
 """A worker sets it, so that it can delete the folders of a run that was killed."""
+
+_NO_SHOTS = SparseTargets.of_dense(np.empty((0, 0), np.int8), IGNORED)
 
 
 def folded(name: str) -> str:
@@ -108,7 +110,7 @@ class Labels:
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Task:
-    """A training problem. It holds no test instance and no unseen label's annotation.
+    """A training problem. It holds no test instance, and of the unseen labels only the shots.
 
     The targets have one column for each seen label, in the order of `labels`. The four boolean
     matrices are made when they are first read. An ignored cell is False in `train_targets`.
@@ -125,6 +127,21 @@ class Task:
     on_log: OnLog | None = None
     label_first: bool = False
     """The rows that have an unseen label were set apart to be the test rows, as under `lfs`."""
+    shots: SparseTargets = _NO_SHOTS
+    """The unseen labels' revealed cells, with a row for each of `train` and a column for each of
+    `labels`: 1 for a shot, 0 for a revealed absence, and -1 in all other cells."""
+
+    def __post_init__(self) -> None:
+        shape = len(self.train), len(self.labels)
+        if not self.has_shots:
+            starts = np.broadcast_to(np.int64(0), shape[0] + 1)
+            object.__setattr__(self, "shots", replace(_NO_SHOTS, starts=starts, width=shape[1]))
+        elif self.shots.shape != shape:
+            raise ValueError(f"shots must have shape {shape}, not {self.shots.shape}")
+
+    @property
+    def has_shots(self) -> bool:
+        return bool(self.shots.count(IGNORED) < len(self.shots) * self.shots.width)
 
     def __repr__(self) -> str:
         return f"Task({len(self.train)} train, {len(self.val)} val, {len(self.labels)} labels)"
@@ -153,14 +170,59 @@ class Task:
         return read_only_view(self.sparse_val.dense() == IGNORED)
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some entries changed, which may be the boolean matrices."""
+        """A copy with some entries changed, which may be the boolean matrices.
+
+        The shots follow their rows by id, and their labels by name.
+        """
         for part in ("train", "val"):
             names = f"{part}_targets", f"{part}_ignored"
             if changes.keys() & names:
                 present, ignored = (changes.pop(name, getattr(self, name)) for name in names)
                 dense = np.where(ignored, np.int8(IGNORED), present).astype(np.int8)
                 changes[f"sparse_{part}"] = SparseTargets.of_dense(dense)
-        return dataclasses.replace(self, **changes)
+        if self.has_shots and "shots" not in changes and changes.keys() & {"train", "labels"}:
+            train, labels = changes.get("train", self.train), changes.get("labels", self.labels)
+            changes["shots"] = self._shots_among(train, labels)
+        return replace(self, **changes)
+
+    def _shots_among(self, train: Instances, labels: Labels) -> SparseTargets:
+        shots = self.shots
+        if shots.unlisted != IGNORED:
+            shots = SparseTargets.of_dense(shots.dense(), IGNORED)
+        rows = shots.rows
+        # Instances that were made anew from these rows' features have lost their ids.
+        if len(train) != len(self.train) or np.isin(train.ids, self.train.ids).all():
+            rows = _places(self.train.ids[rows].tolist(), train.ids.tolist())
+        columns = _places(self.labels.names, labels.names)[shots.columns]
+        kept = (rows >= 0) & (columns >= 0)
+        return only(rows[kept], columns[kept], shots.values[kept], (len(train), len(labels)))
+
+    def without_shots(self) -> Self:
+        return self.replace(shots=_NO_SHOTS)
+
+    def holding_out(self, held: Array) -> Self:
+        """A copy in which the seen labels under a mask, over the targets' columns, are unseen.
+
+        Each gets as many shots as this task's few-shot labels have on average, or all that it has.
+        """
+        places = np.flatnonzero(self.labels.seen)[held]
+        seen = self.labels.seen.copy()
+        seen[places] = False
+        train, val = (own.take(columns=~held) for own in (self.sparse_train, self.sparse_val))
+        inner = self.with_targets(train, val).replace(labels=replace(self.labels, seen=seen))
+        if not self.has_shots:
+            return inner
+        names, count = self.labels.take(places).names, usual_shots(self.shots)
+        targets = self.sparse_train.take(columns=held)
+        rows, columns = first_positives(targets, self.train.ids, names, count, f"{self.seed}/held")
+        own = inner.shots
+        shots = only(
+            np.append(own.rows, rows),
+            np.append(own.columns, places[columns]),
+            np.append(own.values, np.full(len(rows), PRESENT)),
+            own.shape,
+        )
+        return inner.replace(shots=shots)
 
     def with_targets(self, train: SparseTargets, val: SparseTargets) -> Self:
         return self.replace(sparse_train=train, sparse_val=val)
@@ -169,6 +231,18 @@ class Task:
         """Add a point to the run's learning curve, and show it as progress."""
         if self.on_log:
             self.on_log({name: float(value) for name, value in values.items()})
+
+
+def usual_shots(shots: SparseTargets) -> int:
+    """The mean number of shots of the labels that have any."""
+    counts = shots.count(PRESENT, axis=0)
+    return round(counts.sum() / max(1, np.count_nonzero(counts)))
+
+
+def _places(names: Sequence[str], among: Sequence[str]) -> Array:
+    """Where each name stands, or -1."""
+    found = {name: place for place, name in enumerate(among)}
+    return np.array([found.get(name, -1) for name in names], np.intp)
 
 
 def labels_of(dataset: Dataset, embedding: str, seen: Array) -> Labels:
