@@ -1,4 +1,4 @@
-"""How well `predict --decide` holds on real datasets. It prints the table in docs/predicting.md.
+"""How well `predict --decide` holds on real datasets. It prints the table in results/decisions.md.
 
 python results/source/decisions.py
 """

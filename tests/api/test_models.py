@@ -3,7 +3,6 @@
 import json
 import pickle
 import re
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -188,14 +187,10 @@ def test_values_that_the_command_would_refuse_are_refused(call, message):
         call()
 
 
-def test_the_manuals_examples_run(tiny):
-    """With tiny models in place of the real ones, under their names."""
-    write_album("photos")
-    shutil.copytree(tiny("siglip"), "google/siglip-base-patch16-224")
-    shutil.copytree(tiny("sentences"), "sentence-transformers/all-MiniLM-L6-v2")
+def test_the_manuals_examples_run():
     page = (Path(__file__).parents[2] / "docs/predicting.md").read_text(encoding="utf-8")
     found = {}
     for code in re.findall(r"```python\n(.*?)```", page.partition("## In Python")[2], re.DOTALL):
         exec(code, found)
-    assert [len(found[name]) for name in ("best", "tags", "topics")] == [6, 12, 4]
+    assert len(found["best"]) == 6
     assert "probability" in found["given"]

@@ -26,10 +26,12 @@ def blocks(page, language):
     return found
 
 
-def follow(cli, page, block=None):
-    """What each of a page's commands printed, or each of one block's."""
+def follow(cli, page, having=None):
+    """What each of a page's commands printed, or each in the first block that has these words."""
     found = blocks(page, "sh")
-    lines = ("".join(found) if block is None else found[block]).splitlines()
+    if having:
+        found = [next(block for block in found if having in block)]
+    lines = "".join(found).replace("\\\n", " ").splitlines()
     return [cli(*shlex.split(line, comments=True)[1:]).stdout for line in lines]
 
 
@@ -97,21 +99,21 @@ def test_the_baseline_holds_the_runs_scores_and_passes(cli):
 
 
 def test_the_leaderboard_has_the_methods_of_both_files(cli):
-    follow(cli, "leaderboard.md", block=1)
+    follow(cli, "leaderboard.md", having="board.json")
     page = Path("leaderboard.html").read_text(encoding="utf-8")
     assert set(re.findall("<summary>(.*?)<", page)) == {"eszsl", "dsp", "prior †", "costa"}
 
 
 @pytest.mark.slow
 def test_a_newcomer_is_ranked_on_the_open_board_within_text(cli):
-    _, ranked = follow(cli, "leaderboard.md", block=0)
+    _, ranked = follow(cli, "leaderboard.md", having="run open-suite")
     places = ranked.partition("Your places")[2]
     assert re.search(r" text +=?\d+ of \d\d", places)
     assert "add mine.json to zsbench/boards/open-suite/" in " ".join(places.split())
 
 
 def test_the_wrappers_run_and_calibration_keeps_the_unseen_ranking(cli):
-    follow(cli, "methods.md")
+    follow(cli, "methods.md", having="calibrated:")
     wrapped = means(zsbench.load_results(), "unseen", "l-map")
     alone = means(zsbench.run(method="eszsl", trials=1), "unseen", "l-map")
     assert [method.partition(":")[0] for _, method in wrapped] == ["calibrated", "fusion"] * 2
@@ -120,7 +122,7 @@ def test_the_wrappers_run_and_calibration_keeps_the_unseen_ranking(cli):
 
 @pytest.mark.slow
 def test_the_reports_show_the_runs_scores(cli):
-    table, compared, trade_off, again = follow(cli, "reports.md", block=0)
+    table, compared, trade_off, again = follow(cli, "reports.md", having="--trade-off")
     unseen = means(zsbench.load_results(), "unseen", "l-map")
     difference = 100 * (unseen["ifs", "eszsl"] - unseen["ifs", "prior"])
     assert re.search(r"eszsl - prior +(\S+)", compared)[1] == f"{difference:+.1f}"
@@ -132,12 +134,12 @@ def test_the_reports_show_the_runs_scores(cli):
 
 @pytest.mark.slow
 def test_until_adds_trials_up_to_its_limit(cli):
-    follow(cli, "reports.md", block=2)
+    follow(cli, "reports.md", having="--until")
     assert 5 < len(zsbench.load_results().rows[0].values) <= 20
 
 
 def test_saved_splits_are_the_ones_that_info_shows_and_run_uses(cli):
-    info, written, _ = follow(cli, "protocols.md")
+    info, written, _ = follow(cli, "protocols.md", having="data split")
     splits = [json.loads(Path(path).read_text()) for path in written.split()]
     sizes = [len(splits[0][part]) for part in ("train", "val", "test")]
     assert re.search(r"^0 +(\d+) +(\d+) +(\d+)", info, re.MULTILINE).groups() == tuple(

@@ -31,7 +31,7 @@ def test_the_first_table_is_from_the_open_board():
 
 
 def test_the_speeds_are_those_of_the_performance_page():
-    measured = first_table((ROOT / "docs/performance.md").read_text(encoding="utf-8"))
+    measured = first_table((ROOT / "results/performance.md").read_text(encoding="utf-8"))
     ratios = [
         next(row["times as fast"] for row in measured if row["work"].startswith(work))
         for work in ("L-MAP plus I-MAP", "One JLRE epoch", "DSP")
@@ -40,7 +40,7 @@ def test_the_speeds_are_those_of_the_performance_page():
 
 
 def test_the_scores_in_a_joint_space_are_those_of_their_page():
-    page = (ROOT / "docs/joint-spaces.md").read_text(encoding="utf-8")
+    page = (ROOT / "results/joint-spaces.md").read_text(encoding="utf-8")
     measured = {row["method"]: row["VOC2007, SigLIP"].split()[0] for row in first_table(page)}
     stated = re.findall(r"([\d.]+)\s+under\s+(`[\w-]+`)", README)
     assert len(stated) == 2
