@@ -21,8 +21,8 @@ from own_files import (
     write_clean,
     write_matrix,
 )
+from zsbench.calibration import Curve
 from zsbench.core.dataset import Recipe
-from zsbench.models.calibration import Curve
 
 FRAME = pd.DataFrame(FEATURES, IDS, COLUMNS)
 

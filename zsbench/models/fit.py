@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from zsbench._utils.errors import InputError, Unsupported, plugin_code, some, unknown
+from zsbench.calibration import calibrate
 from zsbench.core.dataset import Dataset, Recipe
 from zsbench.core.instances import FEATURES
 from zsbench.core.method import Method, fit_method
 from zsbench.core.parameters import fresh
 from zsbench.core.split import Draw, Protocol, Split, draw_split, method_seed, without_left_out
 from zsbench.core.task import OnLog, Precision, make_task
-from zsbench.models.calibration import calibrate
 from zsbench.models.inputs import ViewRecord
 from zsbench.models.labels import AskedLabels, with_new_labels
 from zsbench.models.model import Model

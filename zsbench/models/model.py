@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from zsbench._utils.errors import InputError
 from zsbench._utils.files import AnyPath, expanded
+from zsbench.calibration import Calibration
 from zsbench.core.arrays import Array
 from zsbench.core.dataset import Dataset, StepsAxis
 from zsbench.core.instances import Instances
@@ -19,7 +20,6 @@ from zsbench.encoders.names import lasting_name
 from zsbench.importers.features import FeatureOptions
 from zsbench.importers.io.table import read_names
 from zsbench.importers.staging import parse_axes
-from zsbench.models.calibration import Calibration
 from zsbench.models.inputs import (
     Inputs,
     as_path,

@@ -11,12 +11,12 @@ import numpy as np
 from zsbench._utils.errors import InputError, Unsupported, plugin_code
 from zsbench._utils.files import AnyPath, expanded, files_under, reserve_output, write_text
 from zsbench._utils.overwriting import guarding_inputs
+from zsbench.calibration import Calibration
 from zsbench.core.arrays import Array
 from zsbench.core.instances import Instances
 from zsbench.core.method import Method, score_matrices
 from zsbench.core.task import Labels
 from zsbench.importers.staging import segment_bounds
-from zsbench.models.calibration import Calibration
 from zsbench.models.inputs import Timing
 from zsbench.registry import discovery
 from zsbench.reports.render import PAGE_WIDTH, Tabular, csv_text

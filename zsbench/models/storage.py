@@ -11,11 +11,11 @@ from zsbench import __version__
 from zsbench._utils.errors import InputError, PluginError, plugin_code
 from zsbench._utils.formats import open_archive, pack, unpack, write_archive
 from zsbench._utils.overwriting import Format
+from zsbench.calibration import Calibration
 from zsbench.core.arrays import Array
 from zsbench.core.method import Method
 from zsbench.core.parameters import defaults
 from zsbench.core.task import Labels
-from zsbench.models.calibration import Calibration
 from zsbench.models.inputs import InputForm
 from zsbench.registry import discovery
 from zsbench.registry.adapters import Regression

@@ -1,6 +1,5 @@
 """From scores to probabilities, and from those to yes or no, as learnt on the validation rows."""
 
-import dataclasses
 import logging
 import math
 from collections.abc import Iterator, Sequence
@@ -120,7 +119,7 @@ def calibrate(fitted: Method, task: Task) -> Calibration | None:
         calibration.seen = Curve.fit(seen_scores(fitted, task), targets, names)
         scores, truth = [], []
         for held in _folds(task)[: 1 if fitted.slow else None]:
-            inner = _without(task, held)
+            inner = task.holding_out(held).replace(on_log=None)
             scores.append(seen_scores(fit_method(fitted, inner), inner)[:, held])
             truth.append(targets[:, held])
         if scores:
@@ -142,14 +141,6 @@ def _folds(task: Task) -> list[Array]:
     # A twin that stayed in the fit would make a held-out label easier than a new one is.
     masks = (with_twins(names, np.isin(np.arange(len(names)), fold)) for fold in folds)
     return [held for held in masks if not held[taught].all()]
-
-
-def _without(task: Task, held: Array) -> Task:
-    seen = task.labels.seen.copy()
-    seen[task.labels.seen] = ~held
-    train, val = (own.take(columns=~held) for own in (task.sparse_train, task.sparse_val))
-    labels = dataclasses.replace(task.labels, seen=seen)
-    return task.with_targets(train, val).replace(labels=labels, on_log=None)
 
 
 def _isotonic(scores: Array, is_present: Array) -> tuple[Array, Array]:
