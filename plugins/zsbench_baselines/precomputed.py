@@ -28,6 +28,7 @@ class Precomputed(zsbench.Method):
         for folder in (self.dir, self.splits):
             if folder is not None and not Path(folder).is_dir():
                 raise ValueError(f"there is no folder {folder}")
+        self.uses_shots = self.dir is not None  # Their maker had each split's shots.
 
     def fit(self, task: zsbench.Task) -> None:
         """Find the saved split that is this task's, so that no other split's scores are used."""

@@ -16,10 +16,10 @@ import numpy as np
 
 from zsbench._utils.errors import Unsupported
 from zsbench.core.arrays import IGNORED, PRESENT, Array, read_only, read_only_view
-from zsbench.core.cells import first_positives, only
+from zsbench.core.cells import among, first_positives, only, values_at
 from zsbench.core.dataset import Dataset
 from zsbench.core.instances import Instances
-from zsbench.core.split import Split, rows_by_rule
+from zsbench.core.split import Split, cells_digest, rows_by_rule
 from zsbench.core.targets import SparseTargets
 
 # Names in VOC, Breakfast and the Mulan and MEKA files that no rule could take apart or mend.
@@ -130,6 +130,8 @@ class Task:
     shots: SparseTargets = _NO_SHOTS
     """The unseen labels' revealed cells, with a row for each of `train` and a column for each of
     `labels`: 1 for a shot, 0 for a revealed absence, and -1 in all other cells."""
+    cells_digest: str = ""
+    """Tells apart splits that differ only in the cells that they hide or reveal."""
 
     def __post_init__(self) -> None:
         shape = len(self.train), len(self.labels)
@@ -138,6 +140,8 @@ class Task:
             object.__setattr__(self, "shots", replace(_NO_SHOTS, starts=starts, width=shape[1]))
         elif self.shots.shape != shape:
             raise ValueError(f"shots must have shape {shape}, not {self.shots.shape}")
+        elif self.shots.unlisted != IGNORED:
+            object.__setattr__(self, "shots", SparseTargets.of_dense(self.shots.dense(), IGNORED))
 
     @property
     def has_shots(self) -> bool:
@@ -186,10 +190,7 @@ class Task:
         return replace(self, **changes)
 
     def _shots_among(self, train: Instances, labels: Labels) -> SparseTargets:
-        shots = self.shots
-        if shots.unlisted != IGNORED:
-            shots = SparseTargets.of_dense(shots.dense(), IGNORED)
-        rows = shots.rows
+        shots, rows = self.shots, self.shots.rows
         # Instances that were made anew from these rows' features have lost their ids.
         if len(train) != len(self.train) or np.isin(train.ids, self.train.ids).all():
             rows = _places(self.train.ids[rows].tolist(), train.ids.tolist())
@@ -239,9 +240,9 @@ def usual_shots(shots: SparseTargets) -> int:
     return round(counts.sum() / max(1, np.count_nonzero(counts)))
 
 
-def _places(names: Sequence[str], among: Sequence[str]) -> Array:
+def _places(names: Sequence[str], others: Sequence[str]) -> Array:
     """Where each name stands, or -1."""
-    found = {name: place for place, name in enumerate(among)}
+    found = {name: place for place, name in enumerate(others)}
     return np.array([found.get(name, -1) for name in names], np.intp)
 
 
@@ -277,16 +278,25 @@ def require_size(task: Task, labels: int | None = None, cells: int | None = None
 
 def make_task(dataset: Dataset, embedding: str, split: Split, **options: Any) -> Task:
     """Copy out of a dataset what a method may see, and nothing more."""
-    targets = dataset.sparse_targets.take(columns=split.seen)
     return Task(
         train=dataset.instances.take(split.train).detached(),
         val=dataset.instances.take(split.val).detached(),
-        sparse_train=targets.take(split.train),
-        sparse_val=targets.take(split.val),
+        sparse_train=split.known(dataset, split.train, split.seen),
+        sparse_val=split.known(dataset, split.val, split.seen),
         labels=labels_of(dataset, embedding, split.seen),
         label_first=_is_label_first(dataset, split),
+        shots=shots_of(dataset, split),
+        cells_digest=cells_digest(split.cells_by_name(dataset)),
         **options,
     )
+
+
+def shots_of(dataset: Dataset, split: Split) -> SparseTargets:
+    if split.revealed is None:
+        return _NO_SHOTS
+    rows, columns = among(split.revealed, split.train)
+    values = values_at(dataset.sparse_targets, split.revealed)
+    return only(rows, columns, values, (len(split.train), len(dataset.labels)))
 
 
 def _is_label_first(dataset: Dataset, split: Split) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 
 from zsbench._utils.errors import InputError, unknown
 from zsbench.core.arrays import ABSENT, IGNORED, Array, real_array
-from zsbench.core.split import Draw, method_seed
+from zsbench.core.split import Draw, cells_digest, method_seed
 from zsbench.core.targets import SparseTargets, checked_targets
 from zsbench.core.task import Task
 from zsbench.importers.annotations import Annotations
@@ -292,6 +292,7 @@ def split_of_task(folder: str | os.PathLike[str], task: Task) -> tuple[Path, Spl
     if not splits:
         raise InputError(f"{folder} holds no split-0.json: write the splits with `data split`")
     same = [(p, r) for p, r in splits.items() if [set(r.unseen), set(r.train), set(r.val)] == mine]
+    same = [(p, r) for p, r in same if cells_digest(r.cells) == task.cells_digest]
     # Trials can share a split, and then only the seed tells them apart.
     seeded = [(p, r) for p, r in same if method_seed(Draw(r.seed, r.trial)) == task.seed] or same
     if len(seeded) > 1:

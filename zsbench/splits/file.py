@@ -4,24 +4,28 @@ import os
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_serializer, model_validator
 
 from zsbench._utils.errors import InputError, some
 from zsbench._utils.formats import read_json, write_json
 from zsbench.core.arrays import Array
+from zsbench.core.cells import CellShare
 from zsbench.core.dataset import Dataset
 from zsbench.core.split import Draw, Protocol, RowRule, Split, without_left_out
 
 _PATTERN = "split-*.json"
+_CELLS = ("revealed", "hidden", "annotated")
 
 
 class SplitRecord(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)  # Ids are often whole numbers.
 
     format: str = "zsbench-split"
-    version: int = 1
+    version: int = 2
+    """A split without cells is written as version 1, which every release reads."""
     dataset: str = ""
     protocol: str = ""
     seed: int = 0
@@ -36,6 +40,27 @@ class SplitRecord(BaseModel):
     train: list[str]
     val: list[str] = []
     test: list[str]
+    revealed: dict[str, list[str]] = {}
+    hidden: dict[str, list[str]] = {}
+    """Both give each label's ids."""
+    annotated: CellShare | None = None
+
+    @property
+    def cells(self) -> dict[str, Any]:
+        """As `Split.cells_by_name`."""
+        return self.model_dump(include=set(_CELLS))
+
+    @model_validator(mode="after")
+    def _check_version(self) -> Self:
+        if self.version < 2 and self.cells:
+            raise ValueError(
+                f"`{next(iter(self.cells))}` needs version 2, or earlier releases would skip it"
+            )
+        return self
+
+    @model_serializer(mode="wrap")
+    def _without_empty_cells(self, dump: Any) -> dict[str, Any]:
+        return {key: value for key, value in dump(self).items() if value or key not in _CELLS}
 
 
 def split_path(folder: Path, trial: int) -> Path:
@@ -50,7 +75,9 @@ def saved_splits(folder: Path) -> dict[Path, SplitRecord]:
 def record_of(split: Split, dataset: Dataset, draw: Draw, protocol: str, dev: bool) -> SplitRecord:
     everything = dataset.labels
     dataset, split = without_left_out(dataset, split)
+    cells = split.cells_by_name(dataset)
     return SplitRecord(
+        version=2 if cells else 1,
         dataset=dataset.name,
         protocol=protocol,
         seed=draw.seed,
@@ -64,6 +91,7 @@ def record_of(split: Split, dataset: Dataset, draw: Draw, protocol: str, dev: bo
         train=dataset.ids[split.train].tolist(),
         val=dataset.ids[split.val].tolist(),
         test=dataset.ids[split.test].tolist(),
+        **cells,
     )
 
 
@@ -120,10 +148,26 @@ class SavedSplits(Protocol):
             record.row_rule,
             left_out,
             record.twins_together,
+            revealed=_cells(record.revealed, dataset, path),
+            hidden=_cells(record.hidden, dataset, path),
+            annotated=record.annotated,
         )
 
 
-def _mask(wanted: list[str], available: Array, path: Path, what: str) -> Array:
-    if missing := sorted(set(wanted) - set(available.tolist())):
+def _cells(named: dict[str, list[str]], dataset: Dataset, path: Path) -> tuple[Array, Array] | None:
+    if not named:
+        return None
+    ids = [name for own in named.values() for name in own]
+    columns = _places(list(named), np.array(dataset.labels), path, "labels")
+    return _places(ids, dataset.ids, path, "ids"), columns.repeat(list(map(len, named.values())))
+
+
+def _places(wanted: list[str], available: Array, path: Path, what: str) -> Array:
+    places = {name: place for place, name in enumerate(available.tolist())}
+    if missing := sorted(set(wanted) - places.keys()):
         raise InputError(f"{path} has {what} that the dataset lacks: {some(missing)}")
-    return np.isin(available, np.array(wanted, str))
+    return np.array([places[name] for name in wanted], np.intp)
+
+
+def _mask(wanted: list[str], available: Array, path: Path, what: str) -> Array:
+    return np.bincount(_places(wanted, available, path, what), minlength=len(available)) > 0

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import AfterValidator
+from pydantic import AfterValidator, NonNegativeInt
 
 from zsbench._utils.errors import InputError, some, unknown
-from zsbench.core.arrays import PRESENT, Array
+from zsbench.core.arrays import ABSENT, IGNORED, PRESENT, Array
 from zsbench.core.dataset import Dataset
 from zsbench.core.split import Draw, Protocol, RowRule, Split, rows_by_rule
 from zsbench.core.targets import SparseTargets
@@ -22,7 +22,14 @@ def _check_size(size: float) -> float:
     return size
 
 
+def _check_share(share: float) -> float:
+    if not 0 < share <= 1:
+        raise ValueError("should be a share above 0 and at most 1, such as 0.1 for 10%")
+    return share
+
+
 Size = Annotated[int | float, AfterValidator(_check_size)]
+Share = Annotated[float, AfterValidator(_check_share)]
 Leaks = Literal["avoid", "keep", "drop"]
 
 
@@ -32,6 +39,8 @@ class Supervised(Protocol):
 
     val: Size = 0.2
     test: Size = 0.2
+    _: KW_ONLY
+    annotated: Share = 1.0
 
     def split(self, dataset: Dataset, draw: Draw) -> Split:
         seen = np.ones(len(dataset.labels), bool)
@@ -50,10 +59,15 @@ class InstanceFirst(Protocol):
     _: KW_ONLY
     seen_file: Path | None = None
     leaks: Leaks = "avoid"
+    annotated: Share = 1.0
+    shots: NonNegativeInt = 0
+    up_to: bool = False
 
     def split(self, dataset: Dataset, draw: Draw) -> Split:
         seen, left_out = _labels(self, dataset, draw, self.train)
         split = _instance_first(self, dataset, draw, seen, self.train, left_out)
+        if self.shots:
+            split = _with_shots(split, dataset, draw, self.shots, self.up_to)
         return replace(split, twins_together=_twins_together(self, dataset))
 
 
@@ -67,14 +81,23 @@ class LabelFirst(Protocol):
     _: KW_ONLY
     seen_file: Path | None = None
     leaks: Leaks = "avoid"
+    annotated: Share = 1.0
+    shots: NonNegativeInt = 0
 
     def split(self, dataset: Dataset, draw: Draw) -> Split:
+        if self.shots:
+            raise InputError(
+                "every instance with an unseen label is a test instance, so none can be a shot. "
+                f"Under ifs:train=clean,shots={self.shots}, the shots are the only training "
+                "instances with an unseen label"
+            )
         seen, left_out = _labels(self, dataset, draw, "clean")
         clean = rows_by_rule("clean", dataset.sparse_targets, seen, left_out)
         rest = np.flatnonzero(clean)
         val = _draw_rows(dataset, draw, rest, self.val, "val")
         together = _twins_together(self, dataset)
-        return Split(_without(rest, val), val, ~clean, seen, "clean", left_out, together)
+        split = Split(_without(rest, val), val, ~clean, seen, "clean", left_out, together)
+        return replace(split, annotated=draw.share(self.annotated, "annotated"))
 
 
 def usual_unseen_count(targets: SparseTargets, rule: RowRule) -> int:
@@ -98,13 +121,37 @@ def _instance_first(
     if len(test) == 0:
         free = _without(np.arange(len(dataset)), given_val)
         test = _draw_rows(dataset, draw, free, sizes.test, "test")
-    usable = rows_by_rule(rule, dataset.sparse_targets, seen, left_out)
+    targets, annotated = dataset.sparse_targets, draw.share(sizes.annotated, "annotated")
+    if annotated and rule == "labelled":  # That a row is kept would tell of a hidden positive.
+        targets = annotated.of(targets.replaced({ABSENT: IGNORED}), dataset.ids, dataset.labels)
+    usable = rows_by_rule(rule, targets, seen, left_out)
     rest = _without(np.flatnonzero(usable), test)
     if len(given_val):
         val = np.intersect1d(rest, given_val)
     else:
         val = _draw_rows(dataset, draw, rest, sizes.val, "val")
-    return Split(_without(rest, val), val, test, seen, rule, left_out)
+    return Split(_without(rest, val), val, test, seen, rule, left_out, annotated=annotated)
+
+
+def _with_shots(split: Split, dataset: Dataset, draw: Draw, count: int, up_to: bool) -> Split:
+    """`clean` took every row with an unseen label out of training, so there the shots come back."""
+    pool = split.train
+    if split.row_rule == "clean":
+        taken = np.concatenate([split.val, split.test, dataset.rows_in("val")])
+        pool = _without(np.arange(len(dataset)), taken)
+        if dataset.groups is not None and len(dataset.rows_in("val")) == 0:
+            pool = pool[~np.isin(dataset.groups[pool], dataset.groups[split.val])]
+    shots = draw.positives(dataset, pool, split.unseen, count, "shots")
+    found = np.bincount(shots[1], minlength=len(dataset.labels))
+    short = np.flatnonzero(split.unseen & (found < count))
+    if len(short) and not up_to:
+        listed = (f"{dataset.labels[n]} ({found[n]})" for n in sorted(short, key=found.__getitem__))
+        raise InputError(
+            f"shots={count} is more than the training instances of {some(listed)}. The most that "
+            f"this trial allows is shots={found[short].min()}; with up_to=true, such a label gets "
+            "all that it has"
+        )
+    return replace(split, train=np.union1d(split.train, shots[0]), revealed=shots)
 
 
 def _without(rows: Array, others: Array) -> Array:

@@ -84,7 +84,7 @@ def validate(
         task = make_task(dataset, trial.embedding, rows, on_log=log, **options)
         fitted = fit_method(trial.method, task, **changes)
         judged = dataset.instances.take(rows.test).detached()
-        targets = dataset.sparse_targets.take(rows.test)
+        targets = rows.known(dataset, rows.test)
         blocks = blocks_of((judged.ids if judged.groups is None else judged.groups).tolist())
         values, influences = [], list[Influence]()
         for scores in score_matrices(fitted, judged, task.labels, task.seed):

@@ -1,6 +1,7 @@
 """Selection rules: what a candidate trains on, and on what it is judged.
 
-A rule reads only a split's training and validation rows, and only their seen labels.
+A rule reads only a split's training and validation rows, and only their seen labels' cells
+that are not hidden.
 """
 
 from contextlib import suppress
@@ -10,8 +11,10 @@ import numpy as np
 
 from zsbench._utils.errors import InputError
 from zsbench.core.arrays import PRESENT, Array
+from zsbench.core.cells import first_positives
 from zsbench.core.dataset import Dataset
 from zsbench.core.split import Draw, Split, rows_by_rule
+from zsbench.core.task import shots_of, usual_shots
 from zsbench.splits.leaks import with_twins
 from zsbench.splits.protocols import usual_unseen_count
 
@@ -26,7 +29,7 @@ TuningSplit = tuple[Split, Array]
 
 def validation(outer: Split) -> TuningSplit:
     """Wang and Chen's rule: the seen labels of the validation rows."""
-    return Split(outer.train, outer.val, outer.val, outer.seen), outer.seen
+    return _inner(outer, outer.train, outer.val, outer.val, outer.seen, outer.revealed), outer.seen
 
 
 def held_out_labels(outer: Split, dataset: Dataset, draw: Draw, number: int) -> TuningSplit:
@@ -34,9 +37,10 @@ def held_out_labels(outer: Split, dataset: Dataset, draw: Draw, number: int) -> 
 
     They are judged on the validation rows, and on the training rows that the rule takes out.
     Draws of successive `number` take the labels in turn, and shuffle them anew when they run out.
+    They get as many shots as the unseen labels have.
     """
     rows = np.union1d(outer.train, outer.val)
-    targets = dataset.sparse_targets.take(rows, outer.seen)
+    targets = outer.known_positives(dataset, rows, outer.seen)
     names = np.array(dataset.labels)[outer.seen]
     # A label with no positive could not tell one candidate from another.
     usable = targets.count(PRESENT, axis=0) > 0
@@ -53,7 +57,27 @@ def held_out_labels(outer: Split, dataset: Dataset, draw: Draw, number: int) -> 
     kept = rows[rows_by_rule(outer.row_rule, targets, ~held)]
     train, val = np.intersect1d(outer.train, kept), np.intersect1d(outer.val, kept)
     columns = np.isin(dataset.labels, names[held])
-    return Split(train, val, np.setdiff1d(rows, train), outer.seen & ~columns), columns
+    shots = None
+    if outer.revealed is not None:
+        # Under `clean`, no row that is kept has a held-out label, so the shots come back.
+        pool = outer.train if outer.row_rule == "clean" else train
+        known = targets.take(np.searchsorted(rows, pool), held)
+        count = usual_shots(shots_of(dataset, outer))
+        key = f"{draw.seed}/{draw.trial}/held-out shots"
+        found = first_positives(known, dataset.ids[pool], names[held], count, key)
+        shots = np.array([pool[found[0]], np.flatnonzero(columns)[found[1]]])
+        train = np.union1d(train, shots[0])
+        shots = np.hstack([shots, outer.revealed[:, np.isin(outer.revealed[0], train)]])
+    judged = np.setdiff1d(rows, train)
+    return _inner(outer, train, val, judged, outer.seen & ~columns, shots), columns
+
+
+def _inner(
+    outer: Split, train: Array, val: Array, judged: Array, seen: Array, shots: Array | None
+) -> Split:
+    return Split(
+        train, val, judged, seen, revealed=shots, hidden=outer.hidden, annotated=outer.annotated
+    )
 
 
 def draw_tuning_splits(
@@ -81,8 +105,8 @@ def draw_tuning_splits(
 
 def _fault_of(split: TuningSplit, dataset: Dataset) -> str | None:
     inner, columns = split
-    if not dataset.sparse_targets.take(inner.train, inner.seen).count(PRESENT):
+    if not inner.known_positives(dataset, inner.train, inner.seen).count(PRESENT):
         return "it leaves no labelled instance to train on"
-    if not dataset.sparse_targets.take(inner.test, columns).count(PRESENT):
+    if not inner.known_positives(dataset, inner.test, columns).count(PRESENT):
         return "no validation instance has a label to judge by: choose a larger val="
     return None
