@@ -12,6 +12,8 @@ from scipy import stats
 
 import samples
 import zsbench
+from zsbench.reports.ranks import MeanRank, Places
+from zsbench.store.outcomes import Benchmark
 
 ROOT = Path(__file__).parents[2]
 ODD = "<img src=x onerror='window.hit=1'> $(id) & {{ 1 }}"
@@ -42,12 +44,13 @@ def board(saved):
     return ["plain.json", "joint.json"]
 
 
-def ranked(scores, metric="l-map"):
+def ranked(scores, metric="l-map", one_split=False):
     """The board of a file with these trials, by dataset, protocol and method."""
     rows, fingerprints = [], {}
     for (dataset, protocol, method), values in scores.items():
         place = {"dataset": dataset, "embedding": "words", "protocol": protocol}
-        fingerprints[dataset, protocol] = place | {"data": "0", "splits": ["0"] * len(values)}
+        splits = [str(0 if one_split else trial) for trial in range(len(values))]
+        fingerprints[dataset, protocol] = place | {"data": "0", "splits": splits}
         row = {"method": method, "scenario": "unseen", "metric": metric, "values": list(values)}
         rows.append(place | row)
     file = {"format": "zsbench-baseline", "version": 2, "study": {}, "rows": rows}
@@ -85,23 +88,50 @@ def test_exactly_those_that_cannot_be_told_from_the_leader_share_its_rank():
         assert list(found > found[best]) == list(behind)
 
 
-def test_with_one_trial_only_equal_scores_tie(install):
+def test_with_one_trial_or_copies_of_one_nobody_is_behind():
+    assert ranks(a=[0.5], b=[0.5], c=[0.1]) == [2, 2, 2]
+    copies = {("a", "ifs", "one"): [0.5] * 3, ("a", "ifs", "two"): [0.1] * 3}
+    assert list(ranked(copies).frame["rank"]) == [1, 2]
+    assert list(ranked(copies, one_split=True).frame["rank"]) == [1.5, 1.5]
+
+
+def test_the_lowest_score_leads_where_lower_is_better(install):
     source = (ROOT / "plugins/example/zsbench_example/__init__.py").read_text()
     install({"zsbench_example/__init__.py": source}, metrics=["error = zsbench_example:OneError"])
-    assert ranks("l-map", a=[0.5], b=[0.5], c=[0.4]) == [1.5, 1.5, 3]
-    assert ranks("error", a=[0.5], b=[0.5], c=[0.4]) == [2.5, 2.5, 1]
+    scores = {"a": [0.5, 0.6], "b": [0.5, 0.6], "c": [0.1, 0.201]}
+    assert (ranks("l-map", **scores), ranks("error", **scores)) == ([1.5, 1.5, 3], [2.5, 2.5, 1])
 
 
 def test_each_dataset_counts_once_and_a_method_that_misses_one_moves_no_rank():
     wins = {("a", "ifs"): "one", ("a", "lfs"): "one", ("b", "ifs"): "two"}
-    scores = {("a", "ifs", "partial"): [0.9]}
-    for setting, winner in wins.items():
-        scores |= {(*setting, name): [0.5 + 0.1 * (name == winner)] for name in ("one", "two")}
+    scores = {("a", "ifs", "partial"): [0.9] * 2}
+    for place, winner in wins.items():
+        scores |= {(*place, name): [0.5 + 0.1 * (name == winner)] * 2 for name in ("one", "two")}
     board = ranked(scores)
     found = {row["name"]: row["mean_rank"] for row in board.records()}
     assert found == {"one": 1.5, "two": 1.5, "partial": None}
-    assert ">=1<td>two" in board.html
-    assert "no score in some of them: partial." in board.table()
+    assert "no score in some of them: partial." in " ".join(board.table().split())
+
+
+def test_a_mean_ranks_interval_is_that_of_breaking_its_ties_at_random():
+    rng = np.random.default_rng(0)
+    tied = [Places(first, first + more) for first, more in rng.integers(1, 9, (10, 2)).tolist()]
+    benchmarks = [Benchmark(dataset=str(n), embedding="", protocol="") for n in range(10)]
+    drawn = np.mean([rng.integers(first, last + 1, 20_000) for first, last in tied], axis=0)
+    found = MeanRank.of(dict(zip(benchmarks, tied, strict=True)))
+    assert found == pytest.approx([drawn.mean(), *np.quantile(drawn, [0.025, 0.975])], abs=0.1)
+    assert MeanRank.of({benchmarks[0]: Places(3, 9)}) == (6, 3, 9)
+
+
+def test_mean_ranks_tie_with_the_best_if_their_intervals_overlap():
+    high, noisy, low = [0.5, 0.6, 0.7], [0.6, 0.5, 0.6], [0.1, 0.2, 0.3]
+    scores = {("a", "ifs", "one"): high, ("a", "ifs", "two"): low, ("a", "ifs", "last"): [0] * 3}
+    for dataset in "bcde":
+        rivals = {"one": high, "two": noisy, "last": low}
+        scores |= {(dataset, "ifs", name): values for name, values in rivals.items()}
+    ((one, two, last),) = ranked(scores).tables()[0].blocks
+    assert [line[1].text[:3] for line in (one, two, last)] == ["1.4", "1.7", "2.9"]
+    assert [line[1].bold for line in (one, two, last)] == [True, True, False]
 
 
 @pytest.mark.slow

@@ -235,7 +235,7 @@ def test_mean_ranks_leave_out_a_method_that_was_skipped_somewhere(cli):
         .stdout.partition("Mean ranks")[2]
         .split()
     )
-    assert " ".join(ranks[4:]).startswith("eszsl 1.00 prior 2.00 Over 2 pairs")
+    assert " ".join(ranks[4:]).startswith("eszsl 1.00 (1.0–1.0) prior 2.00 (2.0–2.0) Over 2 pairs")
     assert ranks[-1] == "taep-h."
 
 

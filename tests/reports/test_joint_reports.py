@@ -36,12 +36,11 @@ def test_each_kind_has_its_own_block_and_its_own_best():
     assert r"cosine \S{}" in results.table("latex")
 
 
-def test_mean_ranks_are_within_a_kind(cli):
+def test_mean_ranks_are_within_a_kind_and_one_trial_tells_none_apart(cli):
     study(trials=1)
     records = json.loads(cli("compare", "--format", "json").stdout)
     ranks = {r[side]: r[f"{side}_mean_rank"] for r in records for side in ("method", "against")}
-    assert (ranks["eszsl"], ranks["prior"]) == (1, 2)
-    assert ranks["cosine"] + ranks["local-cosine"] == 1 + 2
+    assert ranks == dict.fromkeys(METHODS, 1.5)
     assert "Mean ranks of open-vocabulary methods" in cli("compare").stdout
 
 

@@ -87,7 +87,7 @@ def _entries_of(
     for rows in grouped(baseline.rows, Setting.of):
         setting = Setting.of(rows[0])
         place = places.get(Benchmark.of(setting))
-        if place is None or any(len(row.values) != place.trials for row in rows):
+        if place is None or any(len(row.values) != len(place.splits) for row in rows):
             raise InputError(
                 f"{path} cannot join the board: the scores of {setting.method} on "
                 f"{setting.dataset} do not match the splits in its `fingerprints`"
@@ -108,6 +108,7 @@ def _entries_of(
                 name=f"{facts.name} ({unusual})" if unusual else facts.name,
                 spec=setting.method,
                 marks=frozenset(marks),
+                one_split=len(set(place.splits)) == 1,
                 fit_seconds=facts.fit_seconds,
                 command=_command(path, setting, varied),
                 values={m: row.values for m, row in zip(measures, rows, strict=True) if m},

@@ -18,7 +18,7 @@ class Place(NamedTuple):
     """Where the rows of one of a file's benchmarks stand on the board."""
 
     benchmark: Benchmark
-    trials: int
+    splits: list[str]
     unusual: list[str]
     """What they read that the board's first row did not, for their names."""
     other_features: bool
@@ -58,7 +58,7 @@ class _Task:
         if own.view != self.usual.view:
             unusual.append(f"view {own.view or FEATURES}")
         benchmark = self.usual.model_copy(update={"protocol": own.protocol})
-        return Place(benchmark, len(splits), unusual, bool(changed))
+        return Place(benchmark, splits, unusual, bool(changed))
 
     def _changed_inputs(self, path: Path, own: Fingerprint, identity: Identity | None) -> list[str]:
         """Those that are not the board's, even with rounding. Another task is refused."""

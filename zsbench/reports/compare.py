@@ -190,7 +190,8 @@ class Comparison(Tabular):
         values = {measure: row.values for measure, row in rows.items() if row.status == "done"}
         first = trials[0]
         marks = frozenset(["open_vocabulary"] if first.name in self.open else [])
-        return Entry(Benchmark.of(first), first.name, first.method, marks, values)
+        one_split = len({trial.split.fingerprint for trial in trials}) == 1
+        return Entry(Benchmark.of(first), first.name, first.method, marks, values, one_split)
 
     def _table(self, family: list[Difference]) -> Table:
         sides = [side for d in family for side in (d.method, d.against)]

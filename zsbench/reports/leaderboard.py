@@ -13,7 +13,7 @@ from zsbench.reports.ranks import (
     kinds,
     mean_rank_tables,
     mean_ranks,
-    ranks,
+    places_of,
     standings,
     with_scores,
 )
@@ -155,8 +155,9 @@ def _places_among(entries: Sequence[Entry], measure: MeasureRecord) -> dict[str,
     """Such as "=2 of 20", for each method that has a mean rank."""
     places: dict[str, str] = {}
     for kind in kinds(entries):
-        ranked = [line for line in standings(kind, measure) if line.mean_rank]
-        places |= {line.name: f"{line.place} of {len(ranked)}" for line in ranked}
+        ranked = {line.name: line.places for line in standings(kind, measure) if line.places}
+        for name, (first, last) in ranked.items():
+            places[name] = f"{'=' if first < last else ''}{first} of {len(ranked)}"
     return places
 
 
@@ -164,8 +165,8 @@ def _lines(rivals: Sequence[Entry], measure: MeasureRecord) -> list[Line]:
     """The best first."""
     named = {entry.name: entry for entry in rivals}
     return [
-        Line(named[name], rank, *mean_and_sem(named[name].scores(measure)))
-        for name, rank in ranks(rivals, measure).items()
+        Line(named[name], places.rank, *mean_and_sem(named[name].scores(measure)))
+        for name, places in places_of(rivals, measure).items()
     ]
 
 

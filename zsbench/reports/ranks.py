@@ -1,18 +1,86 @@
-"""The mean rank across datasets, in which methods tie where their trials cannot tell them apart."""
+"""Ranks on one benchmark and across datasets. Methods tie where trials cannot tell them apart."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from statistics import fmean
-from typing import NamedTuple
+from statistics import NormalDist, fmean
+from typing import NamedTuple, TypeVar
 
 from zsbench._utils.lists import grouped
-from zsbench.reports.statistics import ALPHA, here
+from zsbench.reports.statistics import ALPHA, Estimate, here
 from zsbench.reports.tables import UNDEFINED, Cell, Table, marked_if_open
 from zsbench.store.outcomes import Benchmark, MeasureRecord
 
 OTHER_SYSTEM = "other_system"
 """The mark of a row that had the board's task, but not its features."""
+
+Trials = Sequence[float | None]
+Key = TypeVar("Key", bound=Hashable)
+
+
+def lead(own: Trials, other: Trials, one_split: bool = False) -> Estimate | None:
+    """One method less another, paired by trial. None where the trials give no interval."""
+    pairs = zip(own, other, strict=True)
+    return _here(tuple(a - b for a, b in pairs if a is not None and b is not None), one_split)
+
+
+# A page asks again for each selection of datasets.
+_here = lru_cache(maxsize=1 << 16)(here)
+
+
+def tie_groups(
+    values: Mapping[Key, Trials], higher_is_better: bool, one_split: bool = False
+) -> list[list[Key]]:
+    """The best mean leads a group of all that cannot be told from it, and so on with the rest.
+
+    Two are told apart if their paired interval leaves out zero, so with one trial none are.
+    `one_split` says that all trials had the same split. A key with no value is in no group.
+    """
+
+    def is_tied(leader: Key, other: Key) -> bool:
+        difference = lead(values[leader], values[other], one_split)
+        return difference is None or difference.p_value() > ALPHA
+
+    defined = {key: [value for value in own if value is not None] for key, own in values.items()}
+    means = {key: fmean(own) for key, own in defined.items() if own}
+    return _behind_leaders(sorted(means, key=means.__getitem__, reverse=higher_is_better), is_tied)
+
+
+def _behind_leaders(
+    best_first: Iterable[Key], is_tied: Callable[[Key, Key], bool]
+) -> list[list[Key]]:
+    """Each joins the first group whose leader it ties with, and else leads a new one."""
+    groups: list[list[Key]] = []
+    for key in best_first:
+        if group := next((own for own in groups if is_tied(own[0], key)), None):
+            group.append(key)
+        else:
+            groups.append([key])
+    return groups
+
+
+class Places(NamedTuple):
+    """Those that a group of tied methods shares, from 1."""
+
+    first: int
+    last: int
+
+    @property
+    def rank(self) -> float:
+        return (self.first + self.last) / 2
+
+    @property
+    def variance(self) -> float:
+        """Of a member's place, if the tie were broken at random."""
+        return ((self.last - self.first + 1) ** 2 - 1) / 12
+
+
+def _places(groups: Iterable[list[Key]]) -> dict[Key, Places]:
+    found: dict[Key, Places] = {}
+    for group in groups:
+        found |= dict.fromkeys(group, Places(len(found) + 1, len(found) + len(group)))
+    return found
 
 
 @dataclass(frozen=True)
@@ -23,10 +91,14 @@ class Entry:
     name: str
     spec: str
     marks: frozenset[str]
-    values: Mapping[MeasureRecord, Sequence[float | None]]
+    values: Mapping[MeasureRecord, Trials]
+    one_split: bool = False
+    """All its trials had the same split."""
     fit_seconds: float | None = None
     command: str = ""
     """The command that trains it again."""
+    needs: tuple[str, ...] = ()
+    """What that command needs, in sentences."""
 
     @property
     def is_open(self) -> bool:
@@ -48,16 +120,35 @@ class Entry:
         return [value for value in self.values.get(measure, ()) if value is not None]
 
 
+class MeanRank(NamedTuple):
+    """The interval holds 95% of the mean ranks that breaking each tie at random would give."""
+
+    mean: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, places: Mapping[Benchmark, Places]) -> "MeanRank":
+        """Each dataset counts once, however many benchmarks it has."""
+        datasets = grouped(places, lambda benchmark: benchmark.dataset)
+        parts = [(1 / len(datasets) / len(own), places[b]) for own in datasets for b in own]
+        mean = sum(weight * own.rank for weight, own in parts)
+        deviation = math.sqrt(sum(weight**2 * own.variance for weight, own in parts))
+        # With few ties, the normal interval reaches past the best and the worst case.
+        furthest = mean - sum(weight * own.first for weight, own in parts)
+        half = min(NormalDist().inv_cdf(1 - ALPHA / 2) * deviation, furthest)
+        return cls(*(round(value, 9) for value in (mean, mean - half, mean + half)))
+
+
 class Standing(NamedTuple):
     """A method across datasets. It has a mean rank only if it is on all of their benchmarks."""
 
     name: str
     marks: frozenset[str]
-    place: str
-    """From "1". Equal mean ranks share a place, as "=2"."""
-    mean_rank: float | None
-    by_dataset: dict[str, float]
     benchmarks: int
+    by_benchmark: Mapping[Benchmark, Places]
+    mean_rank: MeanRank | None
+    places: Places | None
 
 
 def kinds(entries: Sequence[Entry]) -> list[list[Entry]]:
@@ -69,39 +160,15 @@ def with_scores(entries: Sequence[Entry], measure: MeasureRecord) -> list[Entry]
     return [entry for entry in entries if entry.scores(measure)]
 
 
-def ranks(rivals: Sequence[Entry], measure: MeasureRecord) -> dict[str, float]:
-    """The best mean leads a group of all that cannot be told from it, and so on with the rest.
-
-    A group shares the mean of its places.
-    """
-    groups: list[list[Entry]] = []
-    for entry in sorted(
-        rivals, key=lambda own: fmean(own.scores(measure)), reverse=measure.higher_is_better
-    ):
-        if group := next((own for own in groups if _tie(own[0], entry, measure)), None):
-            group.append(entry)
-        else:
-            groups.append([entry])
-    found: dict[str, float] = {}
-    for group in groups:
-        found |= {entry.name: len(found) + (len(group) + 1) / 2 for entry in group}
-    return found
-
-
-def _tie(own: Entry, other: Entry, measure: MeasureRecord) -> bool:
-    pairs = zip(own.values[measure], other.values[measure], strict=True)
-    return _holds_zero(tuple(a - b for a, b in pairs if a is not None and b is not None))
-
-
-@lru_cache(maxsize=1 << 16)
-def _holds_zero(differences: tuple[float, ...]) -> bool:
-    """Of the paired interval. A page asks again for each selection of datasets."""
-    estimate = here(differences)
-    return not any(differences) or bool(estimate and estimate.p_value() > ALPHA)
+def places_of(rivals: Sequence[Entry], measure: MeasureRecord) -> dict[str, Places]:
+    """Of the entries of one benchmark, by name. The leader comes first."""
+    values = {entry.name: entry.values[measure] for entry in rivals}
+    one_split = any(entry.one_split for entry in rivals)
+    return _places(tie_groups(values, measure.higher_is_better, one_split))
 
 
 def standings(entries: Sequence[Entry], measure: MeasureRecord) -> list[Standing]:
-    """Of one kind of method. Each dataset counts once, however many benchmarks it has.
+    """Of one kind of method, the best first. One ties with a leader if their intervals overlap.
 
     Only methods that are on every benchmark are ranked, and only against each other. Otherwise a
     method could rise by staying out of a crowded one.
@@ -109,57 +176,54 @@ def standings(entries: Sequence[Entry], measure: MeasureRecord) -> list[Standing
     scored = with_scores(entries, measure)
     benchmarks = grouped(scored, lambda entry: entry.benchmark)
     methods = {own[0].name: own for own in grouped(scored, lambda entry: entry.name)}
-    found: dict[str, dict[str, list[float]]] = {
+    found: dict[str, dict[Benchmark, Places]] = {
         name: {} for name, own in methods.items() if len(own) == len(benchmarks)
     }
     for rivals in benchmarks:
-        for name, rank in ranks([own for own in rivals if own.name in found], measure).items():
-            found[name].setdefault(rivals[0].benchmark.dataset, []).append(rank)
-    by_dataset = {name: {d: fmean(own[d]) for d in own} for name, own in found.items()}
-    means = {name: fmean(own.values()) for name, own in by_dataset.items()}
-    lines = [
+        for name, own in places_of([e for e in rivals if e.name in found], measure).items():
+            found[name][rivals[0].benchmark] = own
+    means = {name: MeanRank.of(own) for name, own in found.items()}
+    best_first = sorted(means, key=means.__getitem__)
+    places = _places(_behind_leaders(best_first, lambda a, b: means[b].low <= means[a].high))
+    unranked = sorted(methods.keys() - places.keys(), key=lambda name: (-len(methods[name]), name))
+    return [
         Standing(
             name=name,
-            marks=frozenset().union(*(entry.marks for entry in own)),
-            place=_place(means[name], list(means.values())) if name in means else "",
+            marks=frozenset().union(*(entry.marks for entry in methods[name])),
+            benchmarks=len(methods[name]),
+            by_benchmark=found.get(name, {}),
             mean_rank=means.get(name),
-            by_dataset=by_dataset.get(name, {}),
-            benchmarks=len(own),
+            places=places.get(name),
         )
-        for name, own in methods.items()
+        for name in [*places, *unranked]
     ]
-    return sorted(lines, key=lambda line: (-line.benchmarks, line.mean_rank or 0))
-
-
-def _place(mean: float, means: list[float]) -> str:
-    own, rounded = round(mean, 9), [round(other, 9) for other in means]
-    place = 1 + sum(other < own for other in rounded)
-    return f"={place}" if rounded.count(own) > 1 else str(place)
 
 
 def mean_ranks(entries: Sequence[Entry], measure: MeasureRecord) -> dict[str, float]:
     """By name, for the methods that have one. Each is ranked among its own kind."""
     lines = (line for kind in kinds(entries) for line in standings(kind, measure))
-    return {line.name: line.mean_rank for line in lines if line.mean_rank}
+    return {line.name: line.mean_rank.mean for line in lines if line.mean_rank}
 
 
 def mean_rank_tables(entries: Sequence[Entry], measures: Sequence[MeasureRecord]) -> list[Table]:
     """A table for each kind of method, with a column for each measure."""
     tables = []
     for kind in kinds(entries):
-        columns = {m: found for m in measures if (found := mean_ranks(kind, m))}
+        columns = {m: found for m in measures if (found := _rank_cells(standings(kind, m)))}
         if not columns:
             continue
         names = {entry.name: marked_if_open(entry.name, entry.is_open) for entry in kind}
         ranked = dict.fromkeys(name for column in columns.values() for name in column)
         lines = [
-            [Cell(names[name]), *(_rank_cell(name, column) for column in columns.values())]
+            [Cell(names[name]), *(column.get(name, Cell(UNDEFINED)) for column in columns.values())]
             for name in ranked
         ]
         count = max(len({own.benchmark for own in with_scores(kind, m)}) for m in columns)
         notes = [
             f"Over {count} {'pairs' if count > 1 else 'pair'} of dataset and protocol; 1 is best.",
             "Each dataset counts once, and methods that the trials cannot tell apart share a rank.",
+            "In brackets: 95% of the mean ranks that breaking those ties at random would give.",
+            "Bold: the best, and those whose intervals overlap its own.",
         ]
         if unranked := [shown for name, shown in names.items() if name not in ranked]:
             notes.append(f"Left out, having no score in some of them: {', '.join(unranked)}.")
@@ -169,7 +233,12 @@ def mean_rank_tables(entries: Sequence[Entry], measures: Sequence[MeasureRecord]
     return tables
 
 
-def _rank_cell(name: str, column: dict[str, float]) -> Cell:
-    if name not in column:
-        return Cell(UNDEFINED)
-    return Cell(f"{column[name]:.2f}", column[name] == min(column.values()))
+def _rank_cells(lines: Iterable[Standing]) -> dict[str, Cell]:
+    """None is bold where all are equal, as with one trial."""
+    ranked = [(own.name, own.mean_rank, own.places) for own in lines]
+    differ = len({rank for _, rank, _ in ranked if rank}) > 1
+    return {
+        name: Cell(f"{rank.mean:.2f} ({rank.low:.1f}–{rank.high:.1f})", differ and own.first == 1)
+        for name, rank, own in ranked
+        if rank and own
+    }
