@@ -3,17 +3,17 @@
 import logging
 import math
 from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Self
 
 import numpy as np
 from pydantic import BaseModel
-from scipy.optimize import isotonic_regression
-from scipy.special import expit, logit
 
 from zsbench._utils.errors import PLUGIN_FAULTS, InputError, describe_error, some
 from zsbench.core.arrays import IGNORED, PRESENT, Array
 from zsbench.core.method import Method, fit_method, score_matrices
 from zsbench.core.task import Labels, Task
+from zsbench.metrics.base import Decide
 from zsbench.splits.leaks import with_twins
 
 log = logging.getLogger(__name__)
@@ -38,6 +38,8 @@ class Curve(BaseModel):
     @classmethod
     def fit(cls, scores: Array, targets: Array, names: Sequence[str] = ()) -> Self | None:
         """With `names`, each column gets a shift. None if the cells are all of one kind."""
+        from scipy.special import logit  # Slow to import, and a stored study needs none.
+
         judged = targets != IGNORED
         is_present = (targets == PRESENT)[judged]
         if is_present.all() or not is_present.any():
@@ -51,6 +53,8 @@ class Curve(BaseModel):
         return curve
 
     def of(self, scores: Array, names: Sequence[str]) -> Array:
+        from scipy.special import expit, logit
+
         shifts = [self.shifts.get(name, 0.0) for name in names] or 0.0
         return expit(logit(np.interp(scores, self.scores, self.probabilities)) + shifts)
 
@@ -76,13 +80,13 @@ class Calibration(BaseModel):
 
     def probabilities(self, scores: Array, labels: Labels) -> Array:
         """Of scores whose last axis is the labels."""
-        found = np.empty(scores.shape)
+        found = np.full(scores.shape, np.nan)
         for curve, side in self._sides(labels):
             found[..., side] = curve.of(scores[..., side], labels.take(side).names)
         return found
 
     def thresholds(self, labels: Labels, min_precision: float | None) -> Array:
-        found = np.empty(len(labels))
+        found = np.full(len(labels), np.nan)
         for curve, side in self._sides(labels):
             found[side] = curve.threshold(min_precision)
         if np.isinf(found).any():
@@ -99,10 +103,26 @@ class Calibration(BaseModel):
                 yield curve, side
 
 
-def calibrate(fitted: Method, task: Task) -> Calibration | None:
-    """Each fold of labels is held out of one more fit, or only the first if the method is slow.
+def deciding(
+    calibration: Calibration | None, scores: Array, names: tuple[str, ...], seen: Array
+) -> Decide | None:
+    """For the metrics. The probabilities are made once, and only if one asks for them."""
+    if calibration is None:
+        return None
 
-    A fault here loses no model.
+    @cache
+    def decide() -> tuple[Array, Array]:
+        labels = Labels(names, np.empty((len(names), 0)), seen)
+        return calibration.probabilities(scores, labels), calibration.thresholds(labels, None)
+
+    return decide
+
+
+def calibrate(fitted: Method, task: Task, new_labels: bool = True) -> Calibration | None:
+    """It reads only the task, and so no test row and nothing of a label that the method lacks.
+
+    For `new_labels`, each fold of the seen labels is held out of one more fit, or only the first if
+    the method is slow. A fault here loses no model.
     """
     rows = slice(None, None, math.ceil((len(task.val) * len(task.labels) + 1) / _MOST_CELLS))
     val, targets = task.val.take(rows), task.sparse_val.take(rows).dense()
@@ -118,7 +138,7 @@ def calibrate(fitted: Method, task: Task) -> Calibration | None:
         names = task.labels.take(task.labels.seen).names
         calibration.seen = Curve.fit(seen_scores(fitted, task), targets, names)
         scores, truth = [], []
-        for held in _folds(task)[: 1 if fitted.slow else None]:
+        for held in _folds(task)[: 1 if fitted.slow else None] if new_labels else ():
             inner = task.holding_out(held).replace(on_log=None)
             scores.append(seen_scores(fit_method(fitted, inner), inner)[:, held])
             truth.append(targets[:, held])
@@ -145,6 +165,8 @@ def _folds(task: Task) -> list[Array]:
 
 def _isotonic(scores: Array, is_present: Array) -> tuple[Array, Array]:
     """The mean score and the share of positives in each step of an isotonic regression."""
+    from scipy.optimize import isotonic_regression
+
     distinct, places, counts = np.unique(scores, return_inverse=True, return_counts=True)
     positives = np.bincount(places, is_present)
     starts = isotonic_regression(positives / counts, weights=counts).blocks[:-1]
@@ -155,6 +177,8 @@ def _isotonic(scores: Array, is_present: Array) -> tuple[Array, Array]:
 
 def _shifts(log_odds: Array, targets: Array) -> Array:
     """Each column's likeliest shift, under a standard normal prior."""
+    from scipy.special import expit
+
     judged, shifts = targets != IGNORED, np.zeros(targets.shape[1])
     for _ in range(_NEWTON_STEPS):
         expected = expit(log_odds + shifts) * judged

@@ -10,7 +10,7 @@ from zsbench._utils.errors import plugin_code
 from zsbench.core.arrays import PRESENT, Array
 from zsbench.core.scenario import Scenario
 from zsbench.core.targets import SparseTargets
-from zsbench.metrics.base import Rankings
+from zsbench.metrics.base import Decide, Rankings
 from zsbench.metrics.counting import ScoreGrid
 
 
@@ -21,6 +21,7 @@ def chosen_cells(
     targets: SparseTargets,
     labels: tuple[str, ...],
     seen: Array,
+    decide: Decide | None = None,
 ) -> Rankings:
     """The scores and targets of a scenario's labels and instances. `spec` names it if it fails."""
     with plugin_code(f"scenario {spec} failed"):
@@ -31,7 +32,7 @@ def chosen_cells(
         rows = scenario.kept_rows(targets)
         if rows is not None and (rows.dtype != bool or rows.shape != (len(targets),)):
             raise ValueError("kept_rows() must return a boolean mask over the test instances")
-    return Rankings(ScoreGrid.of(scores, rows, columns), targets.take(rows))
+    return Rankings(ScoreGrid.of(scores, rows, columns), targets.take(rows), seen[columns], decide)
 
 
 @dataclass(kw_only=True)

@@ -16,8 +16,8 @@ from zsbench.core.checks import column_names, scores_by_name
 from zsbench.core.metric import Metric, checked_scores
 from zsbench.core.scenario import Scenario
 from zsbench.core.targets import SparseTargets, checked_targets
-from zsbench.metrics.base import Rankings, measurement
-from zsbench.registry.resolve import choose
+from zsbench.metrics.base import Rankings, measurement, needs_both_sides
+from zsbench.registry.resolve import Request, choose, choose_all
 
 if TYPE_CHECKING:
     from zsbench.reports.evaluation import Evaluation
@@ -98,8 +98,8 @@ def evaluate(
 
     Two (instances, labels) arrays, one metric and at most one scenario give that metric's value as
     a fraction, or None where it is undefined. With `unseen`, the scenario is then `unseen` unless
-    you name another. Files, or lists of metrics or scenarios, give an `Evaluation`, which also has
-    95% intervals unless `intervals` is false.
+    you name another, or `gzsl` for `harmonic` and `ausuc`. Files, or lists of metrics or scenarios,
+    give an `Evaluation`, which also has 95% intervals unless `intervals` is false.
 
     Two pandas frames meet by the names of their rows and columns.
 
@@ -145,8 +145,11 @@ def evaluate(
     scored = read_scored(read, truth, unseen, seen, expanded(split) if split else None, columns)
     if one_value and scenario == "unseen" and unseen is None:
         raise InputError("the scenario `unseen` needs `unseen=`, which says what those labels are")
-    if not scenario:
-        scenario = "unseen" if one_value else "gzsl" if scored.seen.all() else None
+    if not scenario and one_value:
+        asked = choose_all("metric", [Request(metric)])
+        scenario = "gzsl" if needs_both_sides(asked[0].plugin) else "unseen"
+    elif not scenario and scored.seen.all():
+        scenario = "gzsl"
     measures = choose_measures(read_study(None, {"scenario": scenario, "metric": metric or None}))
     one_value = one_value and len(measures) == 1  # `all` stands for several.
     found = measure_scored(scored, measures, intervals and not one_value)
@@ -170,6 +173,8 @@ def _by_column(given: AnyLabels | None, names: list[str], what: str) -> AnyLabel
 
 def _plain_value(scores: Any, targets: Any, metric: Any) -> float | None:
     chosen = choose("metric", metric)
+    if needs_both_sides(chosen.plugin):
+        raise InputError(f"{chosen.spec} needs `unseen=`, which says what the unseen labels are")
     found = measurement(chosen.plugin, Rankings.of(checked_scores(scores, targets.shape), targets))
     if found.warning:
         log.warning("%s: %s", chosen.spec, found.warning)

@@ -19,6 +19,9 @@ class Metric(ABC):
 
     higher_is_better: bool = True
 
+    needs_probabilities: bool = False
+    """It refuses raw scores. Under `--decide` it is given probabilities, whatever it says here."""
+
     @abstractmethod
     def compute(self, scores: Array, targets: Array) -> float | None:
         """The value as a fraction, or None where it is undefined."""

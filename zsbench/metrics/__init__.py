@@ -1,3 +1,3 @@
 """The built-in metrics."""
 
-__all__ = ["average_precision", "base", "counting", "jackknife"]
+__all__ = ["average_precision", "base", "counting", "generalised", "jackknife"]

@@ -1,12 +1,14 @@
 """Ranked scores, each part of which is worked out once, and how any metric is applied to them."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from zsbench._utils.errors import InputError
 from zsbench.core.arrays import ABSENT, IGNORED, PRESENT, Array, read_only_view
 from zsbench.core.metric import Metric, apply_metric
 from zsbench.core.targets import SparseTargets
@@ -19,6 +21,11 @@ from zsbench.metrics.counting import (
 )
 
 _DENSE_INTERFACE = ("compute", "left_out", "warning")
+_CELLS_AT_ONCE = 1 << 18
+_LABELS_AT_ONCE = 32
+
+Decide = Callable[[], tuple[Array, Array]]
+"""Gives a whole matrix of probabilities and the thresholds, with NaN where none were learnt."""
 
 
 class Ranks(NamedTuple):
@@ -32,19 +39,78 @@ class Ranks(NamedTuple):
 
 
 class Rankings:
-    """The scores of some instances and labels, with their targets."""
+    """The scores of some instances and labels, with their targets, and which labels were seen."""
 
-    def __init__(self, grid: ScoreGrid, targets: SparseTargets) -> None:
-        self.grid, self.targets = grid, targets
+    def __init__(
+        self,
+        grid: ScoreGrid,
+        targets: SparseTargets,
+        seen: Array | None = None,
+        decide: Decide | None = None,
+    ) -> None:
+        self.grid, self.targets, self.decide = grid, targets, decide
+        self.seen = np.ones(targets.width, bool) if seen is None else seen
         self._variants: dict[int, Rankings] = {}
         self._top_counts: dict[int, Counts] = {}
         self.expected_ks: set[int] = set()
         """Those that `top` will be asked for, which one reading of the scores then serves."""
 
     @classmethod
-    def of(cls, scores: Array, targets: SparseTargets, columns: Array | None = None) -> "Rankings":
+    def of(
+        cls,
+        scores: Array,
+        targets: SparseTargets,
+        columns: Array | None = None,
+        seen: Array | None = None,
+        decide: Decide | None = None,
+    ) -> "Rankings":
         """Of all labels, or of those under a mask."""
-        return cls(ScoreGrid.of(scores, columns=columns), targets.take(columns=columns))
+        return cls(ScoreGrid.of(scores), targets, seen, decide).take(columns=columns)
+
+    def take(self, rows: Array | None = None, columns: Array | None = None) -> "Rankings":
+        """The cells under two masks. None is all."""
+        grid, seen = self.grid, self.seen
+        if rows is not None:
+            grid = replace(grid, rows=grid.rows[rows])
+        if columns is not None:
+            grid, seen = replace(grid, columns=grid.columns[columns]), seen[columns]
+        return Rankings(grid, self.targets.take(rows, columns), seen, self.decide)
+
+    def each_label(self) -> Iterator[tuple[Array, Array]]:
+        """Its scores and its targets."""
+        grid, by_label = self.grid, self.targets.transposed()[0]
+        for start in range(0, self.targets.width, _LABELS_AT_ONCE):
+            some = slice(start, start + _LABELS_AT_ONCE)
+            scores = np.ascontiguousarray(grid.read_rows(slice(None), grid.columns[some]).T)
+            yield from zip(scores, by_label.take(some).dense(), strict=True)
+
+    def in_pieces(self) -> Iterator[tuple[slice, Array, Array]]:
+        """Rows with their scores and targets, few enough to copy a row for each positive."""
+        count, width = self.targets.shape
+        positives_a_row = 1 + self.targets.count(PRESENT) // count
+        size = max(1, _CELLS_AT_ONCE // (width * positives_a_row))
+        for start in range(0, count, size):
+            rows = slice(start, start + size)
+            yield rows, self.grid.read_rows(rows), self.targets.take(rows).dense()
+
+    def probabilities(self) -> Array:
+        """Those of `--decide`, or else the scores as they are."""
+        if self.decide is None:
+            return self.grid.dense()
+        if np.isnan(self.thresholds()).any():
+            side = "seen" if np.isnan(self.thresholds()[self.seen]).any() else "unseen"
+            raise InputError(
+                f"--decide learnt no probabilities for the {side} labels. That takes a method that "
+                "can score the validation instances, positives and negatives among those, and for "
+                "unseen labels three seen ones or more"
+            )
+        return replace(self.grid, matrix=self.decide()[0]).dense()
+
+    def thresholds(self) -> Array:
+        """Each label's, as `--decide` learnt it, or else a half."""
+        if self.decide is None:
+            return np.full(self.targets.width, 0.5)
+        return self.decide()[1][self.grid.columns]
 
     def counting_ignored(self, value: int) -> "Rankings":
         if not self.targets.count(IGNORED):
@@ -53,7 +119,7 @@ class Rankings:
             targets = self.targets.replaced({IGNORED: value})
             if targets.unlisted == PRESENT:
                 targets = SparseTargets.of_dense(targets.dense())
-            self._variants[value] = Rankings(self.grid, targets)
+            self._variants[value] = Rankings(self.grid, targets, self.seen, self.decide)
         return self._variants[value]
 
     def top(self, k: int) -> Counts:
@@ -96,16 +162,31 @@ def _ranks(grid: ScoreGrid, targets: SparseTargets, listed_scores: Array) -> Ran
     return Ranks(line, keys - origins, hits)
 
 
+class Measurement(NamedTuple):
+    value: float | None
+    left_out: int = 0
+    warning: str | None = None
+
+
+class Wrapping(Metric):
+    """A metric that applies another."""
+
+    metric: Metric
+
+    def __post_init__(self) -> None:
+        self.higher_is_better = self.metric.higher_is_better
+
+    @abstractmethod
+    def measure(self, rankings: Rankings) -> Measurement: ...
+
+
 @dataclass
-class CountingIgnored(Metric):
+class CountingIgnored(Wrapping):
     """Another metric, to which ignored cells are absent or present."""
 
     metric: Metric
     ignored: str
     """`absent` or `present`."""
-
-    def __post_init__(self) -> None:
-        self.higher_is_better = self.metric.higher_is_better
 
     @property
     def heading(self) -> str | None:
@@ -114,6 +195,9 @@ class CountingIgnored(Metric):
     @property
     def value(self) -> int:
         return ABSENT if self.ignored == "absent" else PRESENT
+
+    def measure(self, rankings: Rankings) -> Measurement:
+        return measurement(self.metric, rankings.counting_ignored(self.value))
 
     def compute(self, scores: Array, targets: Array) -> float | None:
         return self.metric.compute(scores, self._counted(targets))
@@ -128,14 +212,11 @@ class CountingIgnored(Metric):
         return read_only_view(np.where(targets == IGNORED, np.int8(self.value), targets))
 
 
-class Measurement(NamedTuple):
-    value: float | None
-    left_out: int = 0
-    warning: str | None = None
-
-
 class RankMetric(Metric):
-    """A metric that needs neither dense targets nor a copy of the scores."""
+    """A metric that reads `Rankings`, and so needs no dense targets and no copy of the scores."""
+
+    ranks_only = True
+    """It reads the method's own scores under `--decide` too, since probabilities have more ties."""
 
     @abstractmethod
     def of_rankings(self, rankings: Rankings) -> float | None:
@@ -170,17 +251,53 @@ def announce(metric: Metric, rankings: Rankings) -> None:
 def measurement(metric: Metric, rankings: Rankings) -> Measurement:
     """An undefined value is None, never NaN."""
     targets = rankings.targets
-    if 0 in targets.shape:
+    if 0 in targets.shape or (needs_both_sides(metric) and len(np.unique(rankings.seen)) < 2):
         return Measurement(None)
-    if isinstance(metric, CountingIgnored):
-        return measurement(metric.metric, rankings.counting_ignored(metric.value))
+    if isinstance(metric, Wrapping):
+        return metric.measure(rankings)
+    require_probabilities(metric, rankings)
     if isinstance(metric, RankMetric) and not _overrides_dense_interface(metric):
         value = metric.of_rankings(rankings)
         notes = metric.left_out_of(targets), metric.warning_for(targets)
         return Measurement(None if value is None else float(value), *notes)
     dense = read_only_view(targets.dense())
-    value = apply_metric(metric, rankings.grid.dense(), dense)
+    scores = rankings.probabilities() if reads_probabilities(metric) else rankings.grid.dense()
+    value = apply_metric(metric, scores, dense)
     return Measurement(value, int(metric.left_out(dense)), metric.warning(dense))
+
+
+def innermost(metric: Metric) -> Metric:
+    return innermost(metric.metric) if isinstance(metric, Wrapping) else metric
+
+
+def needs_both_sides(metric: Metric) -> bool:
+    """Whether it sets the seen labels against the unseen."""
+    own = getattr(metric, "needs_both_sides", False)
+    return own or (isinstance(metric, Wrapping) and needs_both_sides(metric.metric))
+
+
+def reads_probabilities(metric: Metric) -> bool:
+    """Where `--decide` has made some."""
+    inner = innermost(metric)
+    return inner.needs_probabilities or not (isinstance(inner, RankMetric) and inner.ranks_only)
+
+
+def not_probabilities(metric: Metric, why: str) -> InputError:
+    inner = innermost(metric)
+    advice = ", or give the metric a threshold=" if hasattr(inner, "threshold") else ""
+    return InputError(
+        f"{inner.heading or type(inner).__name__} needs probabilities, but {why}. Make "
+        f"probabilities with `zsbench run --decide`{advice}"
+    )
+
+
+def require_probabilities(metric: Metric, rankings: Rankings, name: str = "the scores") -> None:
+    """If the metric needs them."""
+    if rankings.decide or not innermost(metric).needs_probabilities:
+        return
+    judged = rankings.grid.dense()[rankings.targets.dense() != IGNORED]
+    if judged.size and not 0 <= judged.min() <= judged.max() <= 1:
+        raise not_probabilities(metric, f"{name} are not all between 0 and 1")
 
 
 def _overrides_dense_interface(metric: RankMetric) -> bool:

@@ -5,8 +5,7 @@ out no label, and its last column no block. A value that is undefined or was not
 """
 
 import zlib
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +17,6 @@ from zsbench.metrics.base import CountingIgnored, Rankings, measurement
 from zsbench.metrics.top_k import F1, Precision, Recall, TopK
 
 BLOCKS = 30
-
-_CELLS_AT_ONCE = 1 << 18
-_LABELS_AT_ONCE = 32
 
 
 def leave_out(
@@ -43,15 +39,9 @@ def leave_out(
 
 
 def _label_map(metric: LabelMAP, rankings: Rankings, blocks: Array) -> Array:
-    grid, width = rankings.grid, rankings.targets.width
-    by_label = rankings.targets.transposed()[0]
-    sums, positives = np.zeros((2, width, BLOCKS + 1))
-    for start in range(0, width, _LABELS_AT_ONCE):
-        some = slice(start, start + _LABELS_AT_ONCE)
-        scores = np.ascontiguousarray(grid.read_rows(slice(None), grid.columns[some]).T)
-        lines = zip(scores, by_label.take(some).dense(), strict=True)
-        for label, (own, truth) in enumerate(lines, start):
-            sums[label], positives[label] = _precision_sums(own, truth, blocks)
+    sums, positives = np.zeros((2, rankings.targets.width, BLOCKS + 1))
+    for label, (scores, truth) in enumerate(rankings.each_label()):
+        sums[label], positives[label] = _precision_sums(scores, truth, blocks)
     precisions = sums / np.maximum(positives, 1)
     weights = positives if metric.weighted else (positives > 0) | (metric.empty == "zero")
     return _ratio(*(_without_each(own, axis=0) for own in (precisions * weights, 1.0 * weights)))
@@ -78,7 +68,7 @@ def _precision_sums(scores: Array, truth: Array, blocks: Array) -> tuple[Array, 
 
 def _instance_map(rankings: Rankings, blocks: Array) -> Array:
     sums, counts = np.zeros((2, rankings.targets.width + 1, BLOCKS))
-    for rows, scores, truth in _in_pieces(rankings):
+    for rows, scores, truth in rankings.in_pieces():
         is_positive = truth == PRESENT
         row, column = np.nonzero(is_positive)
         if not len(row):
@@ -100,7 +90,7 @@ def _top_k(metric: TopK, rankings: Rankings, blocks: Array) -> Array:
     width, k = rankings.targets.width, min(metric.k, rankings.targets.width)
     shuffle = np.random.default_rng(0).permutation(width)
     totals = np.zeros((3, width + 1, BLOCKS))
-    for rows, scores, truth in _in_pieces(rankings):
+    for rows, scores, truth in rankings.in_pieces():
         is_positive, judged = _padded(truth == PRESENT), _padded(truth != IGNORED)
         order = np.where(truth == IGNORED, np.inf, -scores)[:, shuffle]
         best = shuffle[np.argpartition(order, min(k, width - 1), axis=1)[:, : k + 1]]
@@ -124,12 +114,10 @@ def _by_measuring_again(
     metric: Metric, rankings: Rankings, units: Array, blocks: Array
 ) -> tuple[Array, Array]:
     """Each unit is left out together with one block alone, which keeps this to 90 measurements."""
-    grid, present = rankings.grid, np.unique(units)
+    present = np.unique(units)
 
     def without(unit: int, block: int) -> float:
-        rows, columns = blocks != block, units != unit
-        kept = replace(grid, rows=grid.rows[rows], columns=grid.columns[columns])
-        value = measurement(metric, Rankings(kept, rankings.targets.take(rows, columns))).value
+        value = measurement(metric, rankings.take(blocks != block, units != unit)).value
         return np.nan if value is None else value
 
     table = np.full((len(present) + 1, BLOCKS + 1), np.nan)
@@ -137,15 +125,6 @@ def _by_measuring_again(
     for place, unit in enumerate(present.tolist()):
         table[place, [unit, BLOCKS]] = without(unit, unit), without(unit, BLOCKS)
     return present, table
-
-
-def _in_pieces(rankings: Rankings) -> Iterator[tuple[slice, Array, Array]]:
-    count, width = rankings.targets.shape
-    positives_a_row = 1 + rankings.targets.count(PRESENT) // count
-    size = max(1, _CELLS_AT_ONCE // (width * positives_a_row))
-    for start in range(0, count, size):
-        rows = slice(start, start + size)
-        yield rows, rankings.grid.read_rows(rows), rankings.targets.take(rows).dense()
 
 
 def _padded(mask: Array) -> Array:

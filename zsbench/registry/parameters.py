@@ -13,6 +13,7 @@ from pydantic import PlainValidator, PydanticUserError, TypeAdapter, ValidationE
 
 from zsbench._utils.errors import InputError, plugin_code, unknown
 from zsbench.core.method import Method
+from zsbench.core.metric import Metric
 from zsbench.core.parameters import defaults, fresh, parameter_at, parameters, required
 from zsbench.registry import discovery
 from zsbench.registry.functions import class_of, is_function
@@ -158,9 +159,10 @@ def _depth_of(spec: str) -> int:
 
 
 @format_value.register(Method)
-def _format(method: Method) -> str:
-    name = discovery.name_of("method", type(method))
-    return format_value(format_spec(name, changed_parameters(method)))
+@format_value.register(Metric)
+def _format(plugin: Method | Metric) -> str:
+    name = discovery.name_of("method" if isinstance(plugin, Method) else "metric", type(plugin))
+    return format_value(format_spec(name, changed_parameters(plugin)))
 
 
 InnerMethod = Annotated[Method, PlainValidator(_read)]

@@ -17,7 +17,8 @@ from zsbench.core.parameters import defaults, parameters
 from zsbench.core.scenario import Scenario
 from zsbench.core.split import Protocol
 from zsbench.data.file import DatasetFile, data_folders, named_files
-from zsbench.metrics.base import CountingIgnored
+from zsbench.metrics.base import CountingIgnored, needs_both_sides
+from zsbench.metrics.generalised import Harmonic
 from zsbench.registry import discovery
 from zsbench.registry.adapters import Estimator, adapted
 from zsbench.registry.functions import class_of, is_function
@@ -127,13 +128,19 @@ def _expand(kind: str, requests: Iterable[Request]) -> Iterable[Request]:
 
 
 def _is_among_all(entry: discovery.Entry) -> bool:
-    """Not if it needs a parameter, or runs a whole model on the sources, which can take days."""
+    """Not if it needs a parameter, probabilities or a certain scenario.
+
+    Nor if it runs a whole model on the sources, which can take days.
+    """
     try:
-        return not isinstance(build(entry.load(BASES[entry.kind]), entry.name, {}), FunctionMethod)
+        plugin: object = build(entry.load(BASES[entry.kind]), entry.name, {})
     except InputError:
         return False
     except PluginError:
         return True  # So that choosing it reports the fault.
+    if isinstance(plugin, Metric):
+        return not (plugin.needs_probabilities or needs_both_sides(plugin))
+    return not isinstance(plugin, FunctionMethod)
 
 
 def _from_text(kind: str, spec: str, folder: Path) -> tuple[Any, Iterable[str]]:
@@ -155,12 +162,26 @@ def _built(cls: type, name: str, texts: Mapping[str, str], folder: Path) -> Any:
         return build(cls, name, texts, folder)
     own = dict(texts)
     ignored = str(parse_value(own.pop("ignored", "skip")))
-    metric = build(cls, name, own, folder)
+    if cls is Harmonic and own.keys() == {"metric"}:
+        metric: Metric = Harmonic(_side_metric(str(parse_value(own["metric"])), folder))
+    else:
+        metric = build(cls, name, own, folder)
     if ignored not in ("skip", "absent", "present"):
         raise InputError(
             f"{name}: ignored={ignored} is not valid: should be skip, absent or present"
         )
     return metric if ignored == "skip" else CountingIgnored(metric, ignored)
+
+
+def _side_metric(spec: str, folder: Path) -> Any:
+    """The metric of which `harmonic` takes the mean."""
+    if parse_file_spec(spec):
+        raise InputError("harmonic: a metric inside another must be installed")
+    name, texts = parse_spec(spec)
+    cls = discovery.find("metric", name).load(Metric)
+    if getattr(cls, "needs_both_sides", False):
+        raise InputError(f"harmonic: {name} has no value on the seen or the unseen labels alone")
+    return _built(cls, name, texts, folder)
 
 
 def _dataset_file(spec: str, path: Path) -> Path | None:

@@ -1,15 +1,14 @@
 """What seen and unseen labels cost each other when they compete for an instance's top k."""
 
 import math
-from dataclasses import dataclass
 from itertools import product
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-
 from zsbench._utils.errors import InputError
-from zsbench.core.arrays import IGNORED, PRESENT, Array
+from zsbench.core.arrays import PRESENT, Array
+from zsbench.metrics.base import Rankings
+from zsbench.metrics.generalised import Curve, harmonic_mean, seen_unseen_curve
 from zsbench.registry.specs import join_spec, parse_spec
 from zsbench.reports.render import Tabular
 from zsbench.reports.results import Results
@@ -77,12 +76,12 @@ def _traded_off(results: Results, k: int) -> tuple[Results, list[str]]:
 
     def measured(outcome: Outcome) -> Outcome:
         numbers = {
-            mean.key: _harmonic_mean(*(outcome.value_of(side).value for side in sides))
+            mean.key: harmonic_mean(*(outcome.value_of(side).value for side in sides))
             for mean, sides in harmonic.items()
         }
         run = results.stored_run(outcome)
         if curve := shift_curve(run.scores, run.truth, k):
-            found = [*curve.at(0), _harmonic_mean(*curve.at(0)), curve.area]
+            found = [*curve.at(0), harmonic_mean(*curve.at(0)), curve.area]
             numbers |= zip(headings, found, strict=True)
         values = {key: Value(value=number) for key, number in numbers.items()}
         return outcome.model_copy(update={"values": values, "tuned": None})
@@ -91,6 +90,11 @@ def _traded_off(results: Results, k: int) -> tuple[Results, list[str]]:
     # The main tables say how the methods were tuned, and hold the quoted rows.
     plain = results.replaced(tuning=None, quoted=[], layout="blocks")
     return plain.replaced(outcomes=outcomes, measures=[*harmonic, *joint]), notes
+
+
+def shift_curve(scores: Array, truth: Truth, k: int) -> Curve | None:
+    """The curve under which `ausuc` is the area."""
+    return seen_unseen_curve(Rankings.of(scores, truth.sparse_targets, seen=truth.seen), k)
 
 
 def default_k(results: Results) -> int:
@@ -135,81 +139,3 @@ def _harmonic_measures(
 
 def _name(spec: str) -> str:
     return spec.partition(":")[0].strip()
-
-
-def _harmonic_mean(seen: float | None, unseen: float | None) -> float | None:
-    if seen is None or unseen is None:
-        return None
-    return 2 * seen * unseen / (seen + unseen) if seen + unseen else 0.0
-
-
-@dataclass(frozen=True, eq=False)
-class Curve:
-    """Recall at k of the seen and the unseen labels, as a shift is taken off the seen scores.
-
-    Point 0 holds below every shift, and point i + 1 from just above `shifts[i]`.
-    """
-
-    shifts: Array
-    seen: Array
-    unseen: Array
-
-    def at(self, shift: float) -> tuple[float, float]:
-        """Where the shift makes a tie, half way between its two sides."""
-        sides = [np.searchsorted(self.shifts, shift, side) for side in ("left", "right")]
-        return float(self.seen[sides].mean()), float(self.unseen[sides].mean())
-
-    @property
-    def area(self) -> float:
-        """Under seen recall as a function of unseen recall. It does not depend on calibration."""
-        return float(np.trapezoid([self.seen[0], *self.seen], [0, *self.unseen]))
-
-
-def shift_curve(scores: Array, truth: Truth, k: int) -> Curve | None:
-    """The exact curve, or None unless both kinds of label have a positive.
-
-    As the shift grows, an instance's j-th best unseen label displaces its (k + 1 - j)-th best
-    seen one. So the curve is a running sum over those n k exchanges.
-    """
-    targets, sides = truth.sparse_targets, (truth.seen, ~truth.seen)
-    seen_positives, unseen_positives = (targets.count(PRESENT, 0)[side].sum() for side in sides)
-    if not (seen_positives and unseen_positives):
-        return None
-    leaving, lost, entering, won = np.empty((4, len(scores), k))
-    for rows, block in targets.dense_blocks():
-        (leaving[rows], lost[rows]), (entering[rows], won[rows]) = (
-            _best(scores[rows].compress(side, axis=1), block.compress(side, axis=1), k)
-            for side in sides
-        )
-    leaving, lost = leaving[:, ::-1], lost[:, ::-1]
-    vacant = np.isinf(leaving)
-    seen, unseen = lost.sum(), won[vacant].sum()
-    contested = ~vacant & ~np.isinf(entering)
-    shifts, exchange = np.unique(leaving[contested] - entering[contested], return_inverse=True)
-
-    def running(hits: Array) -> Array:
-        return np.cumsum([0, *np.bincount(exchange, hits[contested], len(shifts))])
-
-    return Curve(
-        shifts,
-        np.maximum(seen - running(lost), 0) / seen_positives,
-        (unseen + running(won)) / unseen_positives,
-    )
-
-
-def _best(scores: Array, targets: Array, k: int) -> tuple[Array, Array]:
-    """Each row's k best scores, best first, and the hit that each place earns on average."""
-    scores = np.where(targets == IGNORED, -np.inf, scores)
-    best = np.full((len(scores), k), -np.inf)
-    count = min(k, scores.shape[1])
-    best[:, :count] = np.sort(np.partition(scores, -count, axis=1)[:, -count:], axis=1)[:, ::-1]
-    row, column = np.nonzero((scores >= best[:, count - 1, None]) & (targets != IGNORED))
-    leading, present = scores[row, column], targets[row, column] == PRESENT
-    hits = np.zeros_like(best)
-    for place in range(count):
-        tied = leading == best[row, place]
-        rivals, positives = (
-            np.bincount(row[t], minlength=len(best)) for t in (tied, tied & present)
-        )
-        hits[:, place] = positives / rivals.clip(1)
-    return best, hits

@@ -19,13 +19,16 @@ from zsbench.importers.io.files import suffix
 from zsbench.importers.io.table import read_names
 from zsbench.importers.labels.columns import TableOptions
 from zsbench.importers.scores import Scores, read_targets, scored_rows, seen_mask, split_test_rows
+from zsbench.metrics.base import innermost, require_probabilities
 from zsbench.metrics.jackknife import Influence, blocks_of
 from zsbench.reports.compare import influences_on
 from zsbench.reports.evaluation import Evaluation
+from zsbench.scenarios import chosen_cells
 from zsbench.splits.file import SplitRecord
 from zsbench.store.outcomes import MeasureRecord, Value
 from zsbench.store.runs import Truth
 from zsbench.study.measures import Measure, take_measures
+from zsbench.study.refusals import require_both_sides
 
 log = logging.getLogger(__name__)
 
@@ -121,12 +124,15 @@ def measure_scored(scored: Scored, measures: list[Measure], intervals: bool) -> 
     name, annotations, seen, all_scores = scored
     ids, labels = annotations.ids, annotations.labels
     truth = Truth(annotations.targets, tuple(labels), seen)
+    scenarios = [measure.scenario for measure in measures]
+    require_both_sides((measure.metric for measure in measures), scenarios, not seen.all())
     needed = _needed_labels(measures, labels, seen)
     numbers, blocks = np.arange(len(labels)), blocks_of(annotations.groups or ids)
     values = {}
     influences: dict[tuple[str, str], Influence] = {}
     for scores in all_scores:
         matrix = checked_scores(scores.joined(ids, labels, needed), annotations.targets.shape)
+        _require_probabilities(measures, matrix, truth, scores.path)
         own = values[str(scores.path)] = take_measures(measures, [matrix], truth)
         resampled = [m for m in measures if intervals and own[m.key].value is not None]
         for same in grouped(resampled, lambda measure: measure.scenario.spec):
@@ -136,6 +142,17 @@ def measure_scored(scored: Scored, measures: list[Measure], intervals: bool) -> 
     records = [measure.record for measure in measures]
     _announce(records, list(values.values()))
     return Evaluation(name, records, values, influences, len(ids), seen.sum(), (~seen).sum())
+
+
+def _require_probabilities(
+    measures: list[Measure], scores: Array, truth: Truth, path: Path
+) -> None:
+    """Here raw scores are bad input, and not the fault of one run among others."""
+    judged = scores, truth.sparse_targets, truth.labels, truth.seen
+    for measure in measures:
+        if innermost(metric := measure.metric.plugin).needs_probabilities:
+            rankings = chosen_cells(measure.scenario.plugin, measure.scenario.spec, *judged)
+            require_probabilities(metric, rankings, f"the values in {path}")
 
 
 def _needed_labels(measures: list[Measure], labels: list[str], seen: Array) -> Array:
