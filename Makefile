@@ -14,7 +14,7 @@ TABLES := $(BOARD:%=results/leaderboard-%.md)
 PAGES := results/leaderboard.html results/findings.md
 
 .PHONY: run test test-slow lint scores submissions test-install test-libraries bench results setup constraints
-.PHONY: open-board $(TABLES) $(PAGES) corel5k reuters
+.PHONY: docs open-board $(TABLES) $(PAGES) corel5k reuters
 
 run: $(READY)
 	@$(BIN)/zsbench run $(ARGS)
@@ -30,6 +30,13 @@ lint: $(READY)
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A warning, such as a broken link, fails the build.
+docs: $(READY)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,docs]"
+	rm -rf build/site
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/site
+	@echo "Open build/site/index.html"
 
 scores: $(READY)
 	$(BIN)/zsbench plugin test all

@@ -163,12 +163,6 @@ def test_the_ci_job_is_the_one_that_plugin_new_writes(cli):
     assert blocks("ci.md", "yaml") == [Path("mine/.github/workflows/ci.yml").read_text()]
 
 
-def test_links_lead_somewhere():
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("results/*.md")]:
-        for target in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
-
-
 def test_the_tour_of_a_run_names_files_that_a_run_passes_through(monkeypatch, patches_reach_runs):
     monkeypatch.setattr("zsbench.study.executors.local.call_in_fork", lambda make, log: make(log))
     text = (ROOT / "docs/development.md").read_text(encoding="utf-8")

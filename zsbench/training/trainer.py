@@ -76,6 +76,8 @@ class Trainer:
 class EarlyStopping:
     """Counts epochs from 1 until `patience` of them bring no gain, then restores the best weights.
 
+    For example::
+
         stopping = EarlyStopping(network, epochs=100, patience=10)
         for epoch in stopping:
             ...
