@@ -13,7 +13,20 @@ from zsbench_baselines.subsets import beam_search, listed_subsets, margins_among
 
 @dataclass
 class DMP(zsbench.Method):
-    """Regress onto the sum of the labels' vectors, then find the nearest set of labels."""
+    """Regress onto the sum of the labels' vectors, then find the nearest set of labels.
+
+    Nearness is the cosine between the prediction and a subset's summed vector. Ye and Guo only name
+    DMP, so most of it is our choice:
+
+    - The regression is ridge, with `penalty`.
+    - A label's score is the best cosine of a subset that has the label, less the best cosine of a
+      subset that lacks it. Subsets hold up to `max_size` labels.
+    - With up to 4,096 subsets, the search is exact. With more, it keeps the best `beam` subsets of
+      each size, and its time is linear in the number of labels.
+    - `neighbours=K` first moves each subset's summed vector to the mean of its K nearest test
+      predictions, which is transductive. Past 4,096 subsets, the only ones used are then the single
+      labels and the subsets that are most often nearest.
+    """
 
     penalty: PositiveFloat = 3.0
     max_size: PositiveInt = 3

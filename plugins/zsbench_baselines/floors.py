@@ -11,7 +11,10 @@ from zsbench import Array
 
 @dataclass
 class RandomGuess(zsbench.Method):
-    """Random guess of scores: the level of chance."""
+    """Random guess of scores: the level of chance.
+
+    Its metrics are averaged over `repeats` draws.
+    """
 
     floor = True
 
@@ -31,7 +34,12 @@ class RandomGuess(zsbench.Method):
 
 @dataclass
 class Prior(zsbench.Method):
-    """Each label's training frequency, carried to unseen labels by ridge regression."""
+    """Each label's training frequency, carried to unseen labels by ridge regression.
+
+    The regression is from the labels' vectors, with `penalty`. This is the floor to beat in I-MAP.
+    In L-MAP all instances tie, so its value is the share of positives, a little below that of
+    `rgs`.
+    """
 
     floor = True
 

@@ -40,7 +40,12 @@ def seen_words(task: zsbench.Task) -> Array:
 
 @dataclass
 class ESZSL(zsbench.Method):
-    """Embarrassingly simple zero-shot learning: ridge regression on both sides, in closed form."""
+    """Embarrassingly simple zero-shot learning: ridge regression on both sides, in closed form.
+
+    It computes `V = (X'X + gI)⁻¹ X'YS (S'S + lI)⁻¹`, and scores `x V s_c`. X holds the features, Y
+    the targets and S the seen labels' vectors; g is `feature_penalty` and l is `label_penalty`. Our
+    choice is that Y holds 1 and 0.
+    """
 
     feature_penalty: PositiveFloat = 3.0
     label_penalty: PositiveFloat = 1.0
@@ -67,7 +72,12 @@ class ESZSL(zsbench.Method):
 
 @dataclass
 class DSP(zsbench.Method):
-    """Direct semantic prediction: support vector regression onto the labels' mean vector."""
+    """Direct semantic prediction: support vector regression onto the labels' mean vector.
+
+    The regression is linear, with `c` and `epsilon`, and a score is the dot product of its
+    prediction and the label's vector. We centre its targets, scale them to unit spread, and leave
+    out rows with no positive.
+    """
 
     c: PositiveFloat = 1.0
     epsilon: NonNegativeFloat = 0.1
@@ -104,7 +114,14 @@ class DSP(zsbench.Method):
 
 @dataclass
 class ConSE(zsbench.Method):
-    """Convex combination of the vectors of the seen labels that a classifier finds likeliest."""
+    """Convex combination of the vectors of the seen labels that a classifier finds likeliest.
+
+    It sums the vectors of an instance's `top` likeliest seen labels (5 in the paper), weighted by
+    their probabilities at unit length, and scores a label by its dot product with that sum. The
+    `classifier` has the parameter `c`. `svm` trains machines, as in Wang and Chen, whose
+    probabilities we get by Platt scaling on the validation rows. `logistic` trains a multinomial
+    model, as in Ye and Guo, in which we count each positive as one sample.
+    """
 
     classifier: Literal["svm", "logistic"] = "svm"
     c: PositiveFloat = 1.0
@@ -151,7 +168,12 @@ class ConSE(zsbench.Method):
 
 @dataclass
 class COSTA(zsbench.Method):
-    """An unseen label's classifier is a blend of the seen labels', by nearness of their vectors."""
+    """An unseen label's classifier is a blend of the seen labels', by nearness of their vectors.
+
+    Each seen label has a machine, with parameter `c`, and the blend's weights are softmax(−distance
+    / `temperature`). We use the Euclidean distance. Between unit vectors, the paper's temperature
+    of 1 gives nearly equal weights.
+    """
 
     c: PositiveFloat = 1.0
     temperature: PositiveFloat = 0.1

@@ -35,7 +35,12 @@ class PooledRanker(Ranker):
 
 @dataclass
 class Fast0Tag(PooledRanker):
-    """A network predicts a direction in label space that ranks an instance's labels first."""
+    """A network predicts a direction in label space that ranks an instance's labels first.
+
+    It has two ReLU layers (`hidden` and `dense` units) and a linear one. Its loss is the mean of
+    `log(1 + exp(F_n − F_p))` over the pairs of a positive p and a negative n, where F is a label's
+    score. We put dropout after the first layer.
+    """
 
     lr: PositiveFloat = 1e-3
     hidden: PositiveInt = 1024
@@ -67,7 +72,10 @@ class Fast0Tag(PooledRanker):
 
 @dataclass
 class Fast0TagPlus(Fast0Tag, WithSemanticModel):
-    """Fast0Tag with JLRE's semantic model, trained in turn with it (Wang and Chen)."""
+    """Fast0Tag with JLRE's semantic model, trained in turn with it (Wang and Chen).
+
+    When labels rank instances, we use Fast0Tag's loss, and JLRE's blocks of instances.
+    """
 
 
 class LatentMaps(VisualModel):
@@ -85,7 +93,12 @@ class LatentMaps(VisualModel):
 
 @dataclass
 class LatEmM(PooledRanker):
-    """Latent embeddings: the best of several bilinear maps, under a multi-label ranking loss."""
+    """Latent embeddings: the best of several bilinear maps, under a multi-label ranking loss.
+
+    A score is the best of `maps` scores `x' W_k s_c`. We train it with a hinge of margin 1,
+    averaged over the pairs of a positive and a negative. We give each map a bias, and apply dropout
+    to the features.
+    """
 
     maps: PositiveInt = 4
     dropout: Rate = 0.2

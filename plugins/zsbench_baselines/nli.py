@@ -35,7 +35,18 @@ def entailment(logits: Array, classes: Mapping[str, int]) -> Array:
 
 @dataclass
 class NLI(zsbench.FunctionMethod):
-    """Asks an entailment model whether a text implies a sentence about each label."""
+    """Asks an entailment model whether a text implies a sentence about each label.
+
+    The sentence is `template`, with the label's description, or else its name, for `{}`. The score
+    is the softmax of entailment against contradiction, for each label alone, as in transformers'
+    zero-shot pipeline with `multi_label=True`. A model with a single output, such as a reranker,
+    gives the sigmoid of that output. A text is cut so that it has at most `max_tokens` together
+    with the sentence.
+
+    `model` is a folder, or `NAME` or `NAME@REVISION` on the Hugging Face hub, whose commit runs and
+    saved models record. The method needs the extra `extract`. It takes one pass of the model for
+    each text and label, always in float32, so try it on a sample first.
+    """
 
     model: str = BART
     template: str = "This example is about {}."

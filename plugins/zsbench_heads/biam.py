@@ -122,7 +122,31 @@ class BiLevelAttention(Network):
 
 @dataclass
 class BiAM(GridHead):
-    """Regions attend to one another and to the whole scene, and each label takes its best."""
+    """Regions attend to one another and to the whole scene, and each label takes its best.
+
+    A 3 × 3 convolution over the grid of regions, with a ReLU and batch normalisation, gives
+    `hidden` channels. In one branch the regions attend to one another, with `heads` heads. In the
+    other, the whole picture's vector gates each channel, and a second such convolution is added to
+    the gated regions. A layer with a leaky ReLU joins the two, and a label's score is the mean of
+    its `k` best regions. The loss is LESA's hinge. The method reads the dataset's regions without
+    `--view`. Where there are none, we treat the steps as a grid of one row.
+
+    The layers, their dropout and the weight decay are those of [the authors'
+    code](https://github.com/akshitac8/BiAM), but for these choices:
+
+    - They take the best 6 of 196 regions. By default we take that share, and at least one.
+    - We take the seen labels' mean from every label vector. The layer that reads them could learn
+      the same, but the hinge cannot see an offset in all of an instance's scores, and L-MAP suffers
+      from it.
+    - Batch normalisation keeps torch's running average, where theirs keeps little but the last
+      batch.
+    - We drop the same input features from the whole picture and its regions, where they drop only
+      the whole picture's. Our rate is constant, and theirs starts at 0.001 on a schedule.
+
+    `simplified=true,hidden=64,patience=10` is the form up to release 0.2.0. It has no batch
+    normalisation, leaky ReLUs, inner dropout or weight decay, and the scene's branch keeps the
+    regions ungated.
+    """
 
     lr: PositiveFloat = 3e-4
     patience: PositiveInt = 5

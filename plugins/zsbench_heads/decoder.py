@@ -93,7 +93,25 @@ class Decoder(Network):
 
 @dataclass
 class MLDecoder(Head):
-    """Each label's vector is a query that attends to the steps, under an asymmetric loss."""
+    """Each label's vector is a query that attends to the steps, under an asymmetric loss.
+
+    The loss has the parameters `focus` and `clip`, and no gradient passes through its weights. The
+    head differs from [the authors' code](https://github.com/Alibaba-MIIL/ML_Decoder) in these ways:
+
+    - It is far smaller, so that it trains on two cores, and this may cost it accuracy.
+      `hidden=768,dense=2048,heads=8` has their sizes.
+    - We train each instance on its positives and at least `negatives` random negatives, which are
+      weighted to stand for all its negatives.
+    - We drop input features. `inner_dropout=0.1` adds their dropout inside the decoder, which did
+      not help so narrow a head.
+    - We standardise the label vectors by the seen ones. The first layer could learn the same, but
+      without it training stalls for the first epochs.
+    - We have no weight decay, one-cycle schedule or moving average of the weights. Theirs are set
+      for training a whole backbone.
+
+    `simplified=true,dropout=0.5` is the form up to release 0.2.0, in which gradients pass through
+    the loss's weights, and label vectors are not standardised.
+    """
 
     hidden: PositiveInt = 64
     dense: PositiveInt = 64

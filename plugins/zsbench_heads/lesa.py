@@ -116,7 +116,25 @@ class SharedAttention(Network):
 
 @dataclass
 class LESA(GridHead):
-    """Attention heads that all labels share pool the steps, and each label takes its best."""
+    """Attention heads that all labels share pool the steps, and each label takes its best.
+
+    The `heads` have a layer of `hidden` units, by default as many as there are features. The method
+    reads regions under `--view regions`. Otherwise steps stand in for them, so on vector data it is
+    one bilinear score. The loss is a hinge, averaged over the pairs that violate it, with three
+    further terms: `diversity` keeps the heads apart, `relevance` keeps their scores ahead of mean
+    pooling's, and `balance` keeps them evenly used.
+
+    The terms and their weights are those of [the authors'
+    code](https://github.com/hbdat/cvpr20_LESA), and we scale its sums over a batch to its 32
+    instances. That code trains with RMSProp, and first passes the regions through a 2 × 2
+    convolution, batch normalisation and a ReLU. `convolution=true` does so too, and `--tune` tries
+    it. It is off by default, because on development samples of VOC2007 and AudioSet it took longer
+    and gained nothing overall.
+
+    `simplified=true,hidden=64` is the form up to release 0.2.0, in which `diversity` is on pooled
+    features, `relevance` on positives alone, and `balance` on a whole batch. On vector data it is
+    the same model.
+    """
 
     heads: PositiveInt = 10
     hidden: PositiveInt | None = None

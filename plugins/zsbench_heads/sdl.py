@@ -44,7 +44,17 @@ class Directions(Network):
 
 @dataclass
 class SDL(Head):
-    """Semantic diversity learning: each label takes the best of several predicted directions."""
+    """Semantic diversity learning: each label takes the best of several predicted directions.
+
+    A linear layer predicts the `directions` in label space. The loss is pairwise and logistic, and
+    weighs an instance more if its positives' vectors vary more. `agreement` is the share of the
+    loss that draws the directions together, which the paper sets to 0.3 on NUS-WIDE.
+
+    Our loss differs from [the authors' code](https://github.com/Alibaba-MIIL/ZS_SDL) in three ways.
+    Both of our variances, of the directions and of the positives' vectors, divide by the count
+    where theirs divide by one less. They double the whole loss. They count ignored cells as
+    negatives, where we leave them out.
+    """
 
     directions: PositiveInt = 7
     agreement: Rate = 0.7

@@ -15,7 +15,10 @@ from zsbench_joint import Shape, dense
 
 @dataclass
 class NRC(JLRE):
-    """JLRE with no recurrent connection: a dense layer reads each step on its own."""
+    """JLRE with no recurrent connection: a dense layer reads each step on its own.
+
+    On vector data, `jlre` does the same.
+    """
 
     @property
     def paper_space(self) -> Space:

@@ -106,4 +106,34 @@ class SequenceRanker(Ranker):
 
 @dataclass
 class JLRE(SequenceRanker, WithSemanticModel):
-    """Joint latent ranking embedding of an LSTM and a label network (Wang and Chen)."""
+    """Joint latent ranking embedding of an LSTM and a label network (Wang and Chen).
+
+    This is the method of their section 3, and the equation numbers are theirs. The visual model
+    embeds each step with an LSTM (`hidden` units), a ReLU layer (`dense` units) and a linear layer.
+    The semantic model embeds each label with a ReLU layer (`semantic_hidden` units) and a linear
+    layer. Both end in `embedding_size` dimensions, and a score is the dot product of the two,
+    pooled over time.
+
+    The models learn in turn, an epoch each (Algorithm 1). First the visual model learns at the rate
+    `lr`, with each instance ranking the labels. Then the semantic model learns at the rate
+    `semantic_lr`, with each label ranking the instances.
+
+    - `loss` is `ranknet` (Eqs. 8, 9), `hinge` with `margin` (Eqs. 10, 11), or `fusion`, which
+      trains one model under each and fuses their scores (Eqs. 14, 15). It scales them by their
+      range on the test set, so it is transductive.
+    - `pooling` over steps is `avg` (Eq. 4), `max` (Eq. 22), or `lagm`, which averages within each
+      of `windows` half-overlapping windows and takes the best (Eq. 23).
+
+    We correct four misprints. Eq. 9's second sum lacks its logarithm, Eqs. 19 and 20 divide by k
+    once too often, the layer above the LSTM is ReLU (as in section 3.1) and not linear, and "8092"
+    units are 8,192. Our choices:
+
+    - Padding takes no part in pooling. Eq. 23's windows divide each instance's own length, and the
+      last is clipped at the instance's end.
+    - Dropout removes the same input features from all steps, as Keras does for an LSTM.
+    - The semantic model trains on batches of `batch_size` labels. Ranking all training instances
+      takes time in proportion to the square of their number, so past 8,192 each epoch deals them
+      into random blocks of at most that size, and compares a positive only with the negatives of
+      its block.
+    - The two models of a fusion have the same sizes and seed.
+    """

@@ -25,9 +25,39 @@ _WEIGHTS = [0.0, 0.001, 0.01, 0.03, 0.1, 0.3, 1.0]
 class TAEP(zsbench.Method):
     """Max-margin ranking in a projection of label space that favours transfer (Ye and Guo).
 
-    The loss grows with the n training instances and the other terms do not. So the objective's
-    gamma and lambda are n times `gamma` and `similarity_weight`, and unless `beta` is given, it is
-    sqrt(n) times `penalty`.
+    It relates instance i and label c by `F(i, c) = x_i W U' s_c`. W projects the features, and U,
+    which has `rank` orthonormal columns, projects the label vectors. It minimises the slides' whole
+    objective:
+
+    - Two max-hinge losses for each instance put its positives above a dummy score and its negatives
+      below it. The dummy score has weights of its own, W0.
+    - The squared weights are penalised by beta / 2.
+    - The regulariser H(U) spreads the unseen labels apart and draws them towards the seen ones,
+      through a matrix Q over pairs of labels, with weight gamma. Q is zero when every label is
+      seen. With one unseen label it is undefined, and the method is skipped unless `gamma=0`.
+    - `similarity=NAME` adds the normalised Laplacian of one of the dataset's similarities, made
+      symmetric, to H(U) with weight lambda. On a dataset that lacks it, the method is skipped.
+
+    A score is F(i, c) less the instance's dummy score, so a positive score is the method's yes.
+    That threshold is loose under the default beta, so for tags use `predict --decide`.
+    `above_dummy=false` gives F(i, c) itself. That changes only the metrics in which a label ranks
+    instances, and can be the better ranking, so `--tune` tries both. Our choices:
+
+    - The loss grows with the n training instances and the other terms do not. So the objective's
+      gamma and lambda are n times `gamma` and `similarity_weight`. Unless `beta` is given, it is
+      sqrt(n) times `penalty`, which `--tune` searches, as the best value differs between datasets.
+    - Q is a mean over pairs of the L labels, and the Laplacian is a sum, so `similarity_weight` is
+      2 / L² by default. Under `--dev`, no weight that we tried made `hierarchy` help on VOC2007 or
+      AudioSet.
+    - Training rows with no seen label are left out, unless `unlabelled_rows=true`. They often have
+      an unseen label, and would teach the dummy score to reject it.
+    - The solver is L-BFGS on W, W0 and U together, in stages that smooth the hinges less and less.
+      It starts with U near the label vectors' principal directions, and stops at a duality gap of
+      `gap` or after `iterations`. The problem is not convex in U, so the gap certifies W and W0
+      only for the U that was reached.
+    - The slides give no rank. Ours is 64, or half the label vectors' size if that is less.
+    - They give no list of unseen classes, and no rule that turns scores into predictions. The study
+      files draw their splits, and predict each instance's top 3 labels.
     """
 
     rank: PositiveInt | None = None

@@ -54,7 +54,16 @@ class Residual(nn.Module):
 
 @dataclass
 class Adapter(NetworkMethod):
-    """A small residual network on joint features, stopped before it erodes held-out labels."""
+    """A small residual network on joint features, stopped before it erodes held-out labels.
+
+    It scores `t cos(x', s_c) + b`, where `x' = (1 − a) x + a MLP(x)`, a is `share`, and the MLP's
+    bottleneck is a quarter of the width. The rest is our choice. The MLP's last layer starts at
+    zero, so training starts from `cosine`, and the loss is asymmetric, like ML-Decoder's.
+
+    Fitting the seen labels erodes the unseen ones. So the method first trains without the share
+    `held_out` of its seen labels, and finds the epoch at which their validation L-MAP is best. It
+    then trains on all seen labels for that many epochs, which may be none.
+    """
 
     lr: PositiveFloat = 1e-4
     batch_size: PositiveInt = 256

@@ -38,7 +38,16 @@ class Cosine(zsbench.Method):
 
 @dataclass
 class LocalCosine(Cosine):
-    """A softmax of the cosines over the labels, for the whole and for its best region or step."""
+    """A softmax of the cosines over the labels, for the whole and for its best region or step.
+
+    It scores `p_c(x) + max_r p_c(x_r)` with no training, where p(x) is the softmax over the labels
+    of `scale` times the cosines. A video that has regions too takes the best of its steps and
+    regions. With neither, only the first term is left.
+
+    The labels compete, so a label's score depends on which others are asked for, and one label
+    alone cannot be scored. The default `scale` suits SigLIP, and on texts it loses to `cosine`.
+    `--tune` chooses it on the seen labels.
+    """
 
     scale: PositiveFloat = 50.0
 

@@ -53,7 +53,27 @@ def with_whole(whole: Tensor, x: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]
 
 @dataclass
 class DualCoOp(zsbench.Method):
-    """Learnt positive and negative prompts through the frozen text encoder, pooled over regions."""
+    """Learnt positive and negative prompts through the frozen text encoder, pooled over regions.
+
+    All labels share two sequences of `context` tokens. Each goes before a label's words through the
+    text encoder that the labels' space names, which gives s⁺ and s⁻. With `z_r = 20 x_r · s` for
+    each of them, and w the softmax of z⁺ over the regions, the two logits are `5 Σ w_r z_r`, and
+    the score is their two-way softmax. As in [the authors'
+    code](https://github.com/sunxm2357/DualCoOp), the whole picture counts as one more region.
+    Training uses ML-Decoder's asymmetric loss (`focus`, `positive_focus` and `clip`), and SGD on a
+    cosine schedule.
+
+    The text encoder is nearly all of the cost, so these choices are ours. It takes only
+    `iterations` steps, each on `batch_size` instances and `labels_per_step` random seen labels. The
+    authors have 64 context tokens, which is all that SigLIP reads. The contexts start from "this is
+    a photo of a" and "this is a photo without a". So few steps need a higher rate than the authors'
+    0.002: ours is `lr` times the tokens' mean squared length, which allows for encoders' different
+    scales.
+
+    The method is made for pictures, and on Reuters' texts it lost to `cosine` by a wide margin in
+    L-MAP. `simplified=true` is the form up to release 0.2.0, which leaves out the whole picture,
+    and lets gradients pass through the loss's weights.
+    """
 
     context: PositiveInt = 8
     lr: PositiveFloat = 0.02

@@ -52,7 +52,18 @@ def nearest_pairs(labels: zsbench.Labels, count: int) -> list[tuple[int, int]]:
 
 @dataclass
 class SPARC(zsbench.Method):
-    """Standardised cosines, fused with those of prompts that name two labels. No training."""
+    """Standardised cosines, fused with those of prompts that name two labels. No training.
+
+    It standardises each instance's cosines over the labels, and then each prompt's over the test
+    instances, so it is transductive. It also scores compound prompts, "A and B", which it
+    standardises by the single labels' mean and deviation. For each label, an instance's scores of
+    the compounds that name it are sorted, joined by the single score, and projected on their first
+    principal direction. The result is the mean of that and the single score.
+
+    The authors pair labels by co-occurrence, and add prompts from a language model. We pair each
+    label with its `compound` nearest labels, and load the text encoder that their space names.
+    `compound=0` only standardises, and needs no encoder.
+    """
 
     compound: NonNegativeInt = 3
 

@@ -32,7 +32,12 @@ def hold_out(task: zsbench.Task) -> tuple[zsbench.Task, Array]:
 
 @dataclass
 class Calibrated(Wrapper):
-    """Calibrated stacking: a method's scores, less a constant on the seen labels."""
+    """Calibrated stacking: a method's scores, less a constant on the seen labels.
+
+    The constant changes only the metrics in which an instance ranks labels, and only under the
+    scenario `gzsl`. If you give no `shift`, the wrapper first trains with some seen labels held
+    out, keeping all rows, and takes the shift with the best validation I-MAP.
+    """
 
     method: zsbench.InnerMethod
     shift: float | None = None

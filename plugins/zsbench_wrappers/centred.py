@@ -12,7 +12,12 @@ from zsbench_wrappers.wrapper import Wrapper
 
 @dataclass
 class Centred(Wrapper):
-    """A method that gets the label vectors less their mean over the task's labels."""
+    """A method that gets the label vectors less their mean over the task's labels.
+
+    It is `--embedding NAME:centre=true` for one method of a study, so that each can have the choice
+    that suits it. Among the built-in methods, only `kernel-transfer` and `stacked-transfer` centre
+    the vectors by themselves.
+    """
 
     method: zsbench.InnerMethod
 

@@ -15,7 +15,11 @@ _SAMPLE_ROWS = 4096
 
 @dataclass
 class Fusion(Wrapper):
-    """A weighted mean of several methods' scores, each scaled to unit spread."""
+    """A weighted mean of several methods' scores, each scaled to unit spread.
+
+    The spread is measured on the validation rows and not on the test rows, so the fusion is not
+    transductive.
+    """
 
     methods: tuple[zsbench.InnerMethod, ...]
     weights: tuple[PositiveFloat, ...] | None = None

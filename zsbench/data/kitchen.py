@@ -52,7 +52,21 @@ class Action(NamedTuple):
 
 @dataclass
 class Kitchen(DatasetSource):
-    """Synthetic video-like sequences with verb-object labels."""
+    """Synthetic video-like sequences with verb-object labels.
+
+    It is for trying things out and for tests, and a score on it says little about real data. The
+    generated data stays the same from release to release. With `steps=1`, each instance is a single
+    vector.
+
+    A clip shows one to four actions of cooking, one after another, such as "cut carrot". Clips
+    follow recipes, so some actions tend to occur together. Features and label vectors are noisy
+    views of the same hidden verbs and foods, so transfer to unseen labels is possible but far from
+    perfect. Each of the pairs take/put, wrap/unwrap and cover/uncover is one motion played forwards
+    and backwards, so only the order of the steps tells its two verbs apart.
+
+    The groups are 40 cooks, 10 of whom are in the test partition. The similarities are a
+    `hierarchy` of foods, and a `cooccurrence` counted on an independent sample.
+    """
 
     instances: Annotated[int, Field(ge=10)] = 2000
     labels: Annotated[int, Field(ge=4)] = 48
