@@ -12,7 +12,7 @@ import torch
 import transformers
 from PIL import Image
 
-from zsbench.encoders.catalogue import load_picture_encoder
+from zsbench.encoders.cache import picture_cache
 from zsbench.encoders.extract import PictureExtractor
 from zsbench.encoders.kinds import DEFAULT_JOINT_MODEL
 
@@ -53,7 +53,9 @@ def ours(files, tmp_path, monkeypatch):
     monkeypatch.setenv("ZSBENCH_CACHE", str(tmp_path))
 
     def prepare(precision="float32", grid=None):
-        extractor = PictureExtractor(load_picture_encoder(DEFAULT_JOINT_MODEL, precision), 1, grid)
+        cache = picture_cache(DEFAULT_JOINT_MODEL, precision)
+        assert cache.encoder
+        extractor = PictureExtractor(cache, 1, grid)
 
         def run():
             for cached in tmp_path.rglob("*.npy"):

@@ -46,11 +46,12 @@ def test_the_features_are_the_input_of_the_models_classifier(kind):
     np.testing.assert_allclose(regions[0, 1], patches[:2, 2:].mean(dim=(0, 1)), atol=1e-5)
 
 
-def test_a_pooler_without_weights_is_no_part_of_the_fingerprint():
+def test_a_pooler_without_weights_is_no_part_of_the_features():
     folder = save_backbone(
         "vit", transformers.ViTForImageClassification(transformers.ViTConfig(**TOKENS))
     )
-    assert load_picture_encoder(folder).fingerprint() == load_picture_encoder(folder).fingerprint()
+    encoders = [load_picture_encoder(folder) for _ in range(2)]
+    np.testing.assert_array_equal(*(own.encode_pictures([own.blank()]).whole for own in encoders))
 
 
 @pytest.mark.parametrize("kind", ["segformer", "poolformer", "vit_mae", "ijepa", "bert", "llava"])

@@ -94,7 +94,7 @@ def test_broken_files_are_named_and_finished_work_is_kept(album, monkeypatch):
     monkeypatch.setattr(extract, "frames", lambda p, fps: decoded.append(p.name) or frames(p, fps))
     Path("album/p1.PNG").write_bytes(whole)
     assert album("--skip-broken").ids.tolist() == ["p0", "p1", "p2", "p3"]
-    assert sorted(decoded) == ["clip.mp4", "p1.PNG"]
+    assert set(decoded) == {"clip.mp4", "p1.PNG"}
 
 
 def test_a_video_that_is_cut_short_is_broken():

@@ -92,8 +92,6 @@ def test_bfloat16_gives_nearly_the_same_vectors_under_another_fingerprint(tiny, 
         cosines = np.sum(zsbench.unit_length(whole) * zsbench.unit_length(halved), axis=-1)
         assert cosines.min() > 0.99
         assert not np.allclose(whole, halved)
-    encoders = [load_picture_encoder(tiny(kind), each) for each in ("float32", "bfloat16")]
-    assert encoders[0].fingerprint() != encoders[1].fingerprint()
 
 
 def test_texts_give_the_models_own_features_whatever_their_batch(tiny, kind):

@@ -50,7 +50,8 @@ def test_every_spelling_of_a_commit_is_one_space(album, spelling):
     dataset, pinned = album("--backbone", spelling, "--embeddings", NAME), f"{NAME}@{OLD}"
     assert dataset.instances.space == dataset.recipe.backbone == pinned
     assert dataset.embedding_spaces == dataset.recipe.embeddings == {"tiny": pinned}
-    assert [f.read_text() for f in Path("cache/features").glob("*/model.txt")] == [pinned + "\n"]
+    sides = [file.read_text() for file in Path("cache/features").glob("*/model.txt")]
+    assert sides == [pinned + "\n"] * 2
 
 
 def test_two_commits_are_two_spaces_with_their_own_vectors(album):

@@ -106,18 +106,19 @@ def test_bad_choices_are_named_and_write_nothing(cli, album, tiny):
 @pytest.mark.parametrize(
     ("ending", "pack"), [("", bytes), (".xz", lzma.compress), (".bz2", bz2.compress)]
 )
-def test_texts_and_labels_share_a_space_and_cuts_are_counted(cli, tiny, ending, pack):
+def test_texts_and_labels_share_a_space_and_a_long_text_has_windows(cli, tiny, ending, pack):
     model = tiny("sentences")
     Path(f"s.csv{ending}").write_bytes(pack(write_rows("plain.csv", STORIES).read_bytes()))
     dataset = imported(
         cli, "table", "--features", f"s.csv{ending}", "--text-column", "body", "--backbone", model
     )
-    expected = [mean_of(model, row[2]) for row in STORIES[1:]]
+    expected = [mean_of(model, row[2].replace("cow " * 30, "cow " * 10)) for row in STORIES[1:]]
     np.testing.assert_allclose(dataset.instances.pooled, expected, atol=1e-5)
     np.testing.assert_allclose(vector(dataset, "cow"), mean_of(model, "cow"), atol=1e-6)
     assert dataset.instances.space == dataset.embedding_spaces["sentences"] == model
     assert dataset.targets.tolist() == [[1, 0, 1], [0, 1, 0], [0, 0, 1], [1, 0, 0]]
-    assert "1 of the 4 texts were cut at 16 tokens" in dataset.warnings
+    assert dataset.instances.lengths.tolist() == [1, 3, 1, 1]
+    assert "were cut" not in dataset.warnings
 
 
 def test_text_in_no_column_names_the_columns_and_the_flag(cli, tiny):

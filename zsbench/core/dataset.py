@@ -81,6 +81,8 @@ class Recipe(BaseModel):
     pictures: list[Annotated[str, PlainSerializer(readable)]] = []
     """The folders or archives that the pictures were read from."""
     text_column: str | None = None
+    whole_texts: bool = False
+    """Whether a long text was read in windows, which are its steps. Otherwise it was cut."""
     fps: float | None = None
     feature_key: str | None = None
     steps_axis: StepsAxis | None = None

@@ -1,3 +1,14 @@
 """Turns pictures, video and text into vectors, with pretrained networks."""
 
-__all__ = ["adapters", "base", "catalogue", "extract", "hub", "kinds", "names", "plugin", "stills"]
+__all__ = [
+    "adapters",
+    "base",
+    "cache",
+    "catalogue",
+    "extract",
+    "hub",
+    "kinds",
+    "names",
+    "plugin",
+    "stills",
+]

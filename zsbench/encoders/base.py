@@ -1,8 +1,11 @@
 """The two sides of a loaded model, and label vectors from one through prompts."""
 
 import logging
+import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -10,7 +13,6 @@ from zsbench._utils.errors import InputError
 from zsbench._utils.escaping import readable
 from zsbench.core.arrays import Array
 from zsbench.core.dataset import Signature
-from zsbench.core.preprocessing import unit_length
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 
 Prepared = Any
 """One picture, in the form that its encoder takes."""
+Span = tuple[int, int]
+"""Where a part of a text starts and stops, in characters."""
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +32,11 @@ PICTURE_PROMPTS = (
     "a close-up photo of a {}.",
     "a small {} in the background.",
 )
+
+# Windows are planned this full, since their ends then move to where a sentence or a word ends.
+_FILL = 0.85
+_SLACK = 0.15
+_ENDS = (re.compile(r"[.!?]['\")]*\s+|[。\uff01\uff1f]|\n\s*\n"), re.compile(r"\s+"))
 
 
 class BrokenFile(InputError):
@@ -51,9 +60,9 @@ class Side(ABC):
     name: str
     device: str = "cpu"
 
-    @abstractmethod
     def fingerprint(self) -> str:
-        """A digest of the weights and settings, under which its vectors are cached."""
+        """What its vectors depend on beside its commit or its folder, for their cache."""
+        return ""
 
     def signature(self) -> Signature | None:
         """What it makes of a fixed input, if it has no files of weights to be known by."""
@@ -126,20 +135,37 @@ def filled(prompts: Sequence[str], phrase: str) -> list[str]:
     return [prompt.replace("{}", phrase) for prompt in prompts]
 
 
-def label_vector(encoder: TextEncoder, phrase: str, prompts: Sequence[str]) -> Array | None:
-    """The mean of the prompts' unit vectors, or None if the encoder knows none of the words.
+def text_windows(encoder: TextEncoder, text: str, tokens: int) -> dict[Span, int]:
+    """Parts of like lengths that the encoder reads whole and that cover a text, with their tokens.
 
-    A label is a batch of its own, so that no vector depends on the others, even in its last digit.
+    A text that fits is its own only window.
     """
-    if not encoder.knows(phrase):
-        return None
-    vectors = encoder.encode_texts(filled(prompts, phrase))
-    return vectors[0] if len(vectors) == 1 else unit_length(vectors.mean(axis=0))
+    if tokens <= encoder.most_tokens or len(text) < 2:
+        return {(0, len(text)): tokens}
+    count = min(math.ceil(tokens / (_FILL * encoder.most_tokens)), len(text))
+    size = len(text) / count
+    cuts = [_nearest_end(text, round(n * size), int(_SLACK * size)) for n in range(1, count)]
+    spans = list(pairwise([0, *cuts, len(text)]))
+    counts = encoder.count_tokens([text[start:stop] for start, stop in spans])
+    return {
+        (start + first, start + last): own
+        for (start, stop), length in zip(spans, counts, strict=True)
+        if text[start:stop].strip()
+        for (first, last), own in text_windows(encoder, text[start:stop], length).items()
+    } or {(0, len(text)): tokens}
 
 
-def warn_of_cuts(encoder: TextEncoder, lengths: Sequence[int], what: str) -> None:
-    if cut := sum(length > encoder.most_tokens for length in lengths):
+def _nearest_end(text: str, place: int, slack: int) -> int:
+    """Of a sentence, or else of a word. Some scripts have no spaces, and are cut anywhere."""
+    for pattern in _ENDS:
+        if ends := [own.end() for own in pattern.finditer(text, place - slack, place + slack)]:
+            return min(ends, key=lambda end: abs(end - place))
+    return place
+
+
+def warn_of_cuts(name: str, most_tokens: int, lengths: Sequence[int], what: str) -> None:
+    if cut := sum(length > most_tokens for length in lengths):
         log.warning(
             "%s of the %s %s were cut at %d tokens, which is all that %s reads",
-            *(f"{cut:,}", f"{len(lengths):,}", what, encoder.most_tokens, encoder.name),
+            *(f"{cut:,}", f"{len(lengths):,}", what, most_tokens, name),
         )

@@ -49,13 +49,17 @@ def is_joint(name: str) -> bool:
     name = pinned(name)
     if Spelling.of(name).plugin:
         return plugin_has(name, "encode_pictures") and plugin_has(name, "encode_texts")
-    return hub.read_config(name, "a backbone").model_type in _JOINT
+    return hub.architecture(name, "a backbone") in _JOINT
+
+
+def require_picture_libraries() -> None:
+    require_extra("extract", "reading pictures and videos", "transformers", "av", "pillow_heif")
 
 
 def load_picture_encoder(
     name: str, precision: Precision = "float32", own_processor: bool = True
 ) -> PictureEncoder:
-    require_extra("extract", "reading pictures and videos", "transformers", "av", "pillow_heif")
+    require_picture_libraries()
     from zsbench.encoders.joint import JointPictures
     from zsbench.encoders.pictures import Backbone
 

@@ -2,21 +2,21 @@
 
 import json
 import logging
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from zsbench._utils.errors import InputError
 from zsbench._utils.files import files_under
 from zsbench._utils.hashing import digest, file_digest, file_stamp
 from zsbench.encoders.names import HubName, Spelling, lasting_name, on_hub
 
-if TYPE_CHECKING:
-    import torch
+_BLOB = re.compile(r"[0-9a-f]{64}")
 
 
 def model_identity(name: str) -> str:
@@ -39,6 +39,9 @@ def weights_identity(name: str) -> str | None:
 @cache
 def _digest_at(file: Path, stamp: tuple[int, ...]) -> str:
     """A command loads one model several times, and its weights are large."""
+    blob = file.resolve()
+    if blob.parent.name == "blobs" and _BLOB.fullmatch(blob.name):
+        return blob.name  # The hub's cache names a large file by its SHA-256.
     return file_digest(file)
 
 
@@ -55,7 +58,7 @@ def pinned(name: str) -> str:
         return lasting_name(name)
     if hub.revision == "":
         raise InputError(f"{name} has no revision: write a commit, a tag or a branch after the @")
-    with loading(name, "a model"):
+    with _as_one_model(name, "a model"):
         commit = _known_commit(name)
         if not commit or (hub.commit and not folder_of(name).is_dir()):
             commit = _commit_on_hub(hub)
@@ -99,14 +102,20 @@ def _cached_repository(name: str) -> Path:
 
 @contextmanager
 def loading(name: str, role: str) -> Iterator[None]:
-    """Every model is loaded in here, where the library's many kinds of error become one.
+    """Every model is loaded in here."""
+    with _as_one_model(name, role), _quiet():
+        yield
+
+
+@contextmanager
+def _as_one_model(name: str, role: str) -> Iterator[None]:
+    """The libraries' many kinds of error become one.
 
     The audit events let a run count the model by its identity, and not by the files that it read.
     """
     sys.audit("zsbench.model.loading", name)
     try:
-        with _quiet():
-            yield
+        yield
     except InputError:
         raise
     except Exception as error:
@@ -158,12 +167,14 @@ def model_file(name: str, file: str) -> Path | None:
     Offline, the libraries take a file that was never downloaded for one that does not exist, and
     go on with other settings. Here that is an error.
     """
+    if (path := folder_of(name) / file).is_file():
+        return path
     import huggingface_hub as hf
     from huggingface_hub.errors import CachedRepoTreeNotFoundError, LocalEntryNotFoundError
 
     source, commit = located(name)
     if commit is None:
-        return Path(name, file) if Path(name, file).is_file() else None
+        return None
     if cached := hf.try_to_load_from_cache(source, file, revision=commit):
         return Path(cached) if isinstance(cached, str) else None
     try:
@@ -191,6 +202,13 @@ def downloaded(name: str, *choices: str) -> Path:
     return folder_of(name)
 
 
+def architecture(name: str, role: str) -> str:
+    """A model's `model_type`. For one that is at hand, no library is imported."""
+    with _as_one_model(name, role):
+        stated = (read_settings(name, "config.json") or {}).get("model_type")
+    return stated or read_config(name, role).model_type
+
+
 def read_config(name: str, role: str) -> Any:
     with loading(name, role):
         settings = read_settings(name, "config.json") or {}
@@ -214,14 +232,3 @@ def choose_device(device: str = "auto") -> str:
     if device == "auto":
         return "cuda" if torch.cuda.is_available() else "cpu"
     return device
-
-
-def weights_digest(network: "torch.nn.Module", with_pooler: bool = True) -> str:
-    """One tensor at a time, so that no second copy of the network is held."""
-    return digest(
-        [
-            digest(weight.float().cpu().numpy(), str(weight.dtype))
-            for key, weight in network.state_dict().items()
-            if with_pooler or "pooler" not in key
-        ]
-    )

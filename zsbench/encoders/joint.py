@@ -10,10 +10,9 @@ from torch import Tensor, nn
 from torch.nn.functional import pad, scaled_dot_product_attention
 
 from zsbench._utils.errors import InputError
-from zsbench._utils.hashing import digest
 from zsbench.core.task import Precision
 from zsbench.encoders.base import PICTURE_PROMPTS, Encoded, Prepared
-from zsbench.encoders.hub import load_network, loading, weights_digest
+from zsbench.encoders.hub import load_network, loading
 from zsbench.encoders.pictures import PictureNetwork, encoded, window_span, windows
 from zsbench.encoders.text import TextNetwork, load_tokenizer
 
@@ -47,9 +46,6 @@ class JointPictures(PictureNetwork):
 
     def _keep_tokens(self, norm: nn.Module, inputs: tuple[Tensor]) -> None:
         self._last_layer.tokens = inputs[0]
-
-    def fingerprint(self) -> str:
-        return digest(self.settings_digest(), weights_digest(self.parts))
 
     @torch.inference_mode()
     def encode_pictures(self, pictures: Sequence[Prepared], grid: int | None = None) -> Encoded:

@@ -9,16 +9,9 @@ from PIL import Image
 from torch import Tensor
 
 from zsbench._utils.errors import InputError
-from zsbench._utils.hashing import digest
 from zsbench.core.task import Precision
 from zsbench.encoders.base import Encoded, PictureEncoder, Prepared
-from zsbench.encoders.hub import (
-    choose_device,
-    load_network,
-    loading,
-    pretrained,
-    weights_digest,
-)
+from zsbench.encoders.hub import choose_device, load_network, loading, pretrained
 
 # The architectures whose pooled output is known, by the form of their last hidden state.
 CONVOLUTIONAL = (
@@ -97,9 +90,6 @@ class PictureNetwork(PictureEncoder):
     def blank(self) -> Prepared:
         return self.prepare(Image.new("RGB", (64, 64)))
 
-    def settings_digest(self) -> str:
-        return digest(self.own_processor, self.processor.to_json_string())
-
 
 def encoded(whole: Tensor, regions: Tensor | None) -> Encoded:
     vectors = whole.flatten(1).float().cpu().numpy()
@@ -122,9 +112,6 @@ class Backbone(PictureNetwork):
             network, self.pooler_is_trained = load_network(name)
             self.network = network.to(self.device, self.dtype)
             self.encode_pictures([self.blank()])  # An unfit network fails here.
-
-    def fingerprint(self) -> str:
-        return digest(self.settings_digest(), weights_digest(self.network, self.pooler_is_trained))
 
     @torch.inference_mode()
     def encode_pictures(self, pictures: Sequence[Prepared], grid: int | None = None) -> Encoded:

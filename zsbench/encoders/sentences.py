@@ -8,7 +8,6 @@ from sentence_transformers import SentenceTransformer, SentenceTransformerModelC
 from torch import Tensor, nn
 
 from zsbench._utils.errors import InputError
-from zsbench._utils.hashing import digest
 from zsbench.core.arrays import Array
 from zsbench.core.task import Precision
 from zsbench.encoders.hub import load_network, located, model_file, read_settings
@@ -53,9 +52,6 @@ class SentenceEncoder(TextNetwork):
                 self.model[1].pooling_mode = "mean"
         self.prompt = self.model.prompts.get(self.model.default_prompt_name) or ""
         return self.model.eval().requires_grad_(False)
-
-    def fingerprint(self) -> str:
-        return digest(super().fingerprint(), repr(self.model), self.prompt, self.own_settings)
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
         return super().count_tokens([self.prompt + text for text in texts])

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 
 from zsbench._utils.errors import InputError, require_extra
-from zsbench._utils.hashing import derive_seed, digest
+from zsbench._utils.hashing import derive_seed
 from zsbench.core.arrays import Array
 from zsbench.core.task import Precision
 from zsbench.encoders.base import TextEncoder
-from zsbench.encoders.hub import choose_device, loading, pretrained, weights_digest
+from zsbench.encoders.hub import choose_device, loading, pretrained
 from zsbench.encoders.kinds import SYNTHETIC_SPACE
 
 _SYNTHETIC_SIZE = 16
@@ -42,10 +42,6 @@ class TextNetwork(TextEncoder):
     @abstractmethod
     def pooled(self, inputs: dict[str, Tensor]) -> Tensor:
         """(n, d) vectors for a batch of tokens."""
-
-    def fingerprint(self) -> str:
-        weights = weights_digest(self.parts, with_pooler=False)
-        return digest(weights, self.most_tokens, self.tokenizer.get_vocab())
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
         return [
@@ -116,9 +112,6 @@ class SyntheticTexts(TextEncoder):
 
     name = SYNTHETIC_SPACE
     most_tokens = 64
-
-    def fingerprint(self) -> str:
-        return self.name
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
         return [len(text.split()) for text in texts]

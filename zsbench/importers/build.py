@@ -206,6 +206,9 @@ def _staged(
     main, staging = joined[FEATURES], Staging(folder)
     first, *other_backbones = options.backbones.items() or [("", None)]
     how = dataclasses.replace(options.reading, backbone=first[1])
+    if main.source.texts and other_backbones:
+        # Views share their lengths, and each backbone has windows of its own.
+        how = dataclasses.replace(how, segments=how.segments or 1)
     rows, recipe = stage(main.source, main.rows_at(places), how, staging)
     readable = set(rows)
     places = [place for place in places if main.rows[place] in readable]

@@ -17,10 +17,9 @@ from zsbench._utils.errors import InputError, some
 from zsbench.core.arrays import StoredArray
 from zsbench.core.dataset import Recipe, StepsAxis
 from zsbench.core.task import Precision
-from zsbench.encoders.base import Side
-from zsbench.encoders.catalogue import load_picture_encoder, load_text_encoder
+from zsbench.encoders.base import Span, TextEncoder, warn_of_cuts
+from zsbench.encoders.cache import Cache, Card, picture_cache, text_cache
 from zsbench.encoders.extract import PictureExtractor, TextExtractor
-from zsbench.encoders.hub import weights_identity
 from zsbench.encoders.kinds import DEFAULT_BACKBONE, DEFAULT_ENCODER, DEFAULT_FPS
 from zsbench.encoders.names import spelt_as
 from zsbench.importers.io.files import reading
@@ -58,8 +57,19 @@ class FeatureOptions:
     regions: int | None = None
     precision: Precision | None = None
     text_column: str | None = None
+    whole_texts: bool = True
     fps: float | None = None
     skip_broken: bool = False
+
+
+class CachedRow(NamedTuple):
+    """An instance whose features are in the cache, as .npy files."""
+
+    row: int
+    features: Path
+    regions: Path | None = None
+    windows: Sequence[Span] = ()
+    """The part of a text that each of its steps stands for."""
 
 
 class Extracted(NamedTuple):
@@ -97,51 +107,84 @@ def _extract(source: FeatureSource, rows: Sequence[int], options: FeatureOptions
     """A source that holds features already is returned as it is."""
     check_extraction(source, rows, options)
     if source.texts:
-        return _from_texts(source, {row: source.texts[row] for row in rows}, options)
-    if holds_media(source, rows):
-        return _from_media(source, rows, options)
-    recipe = Recipe(backbone=options.backbone, own_processor=True, fps=options.fps)
-    return Extracted(source, list(rows), recipe)
+        recipe, cached = encode_texts(source, rows, options, cache_of_texts(options), len(rows))
+    elif holds_media(source, rows):
+        recipe, cached = extract_media(source, rows, options)
+    else:
+        recipe = Recipe(backbone=options.backbone, own_processor=True, fps=options.fps)
+        return Extracted(source, list(rows), recipe)
+    done = {own.row: own for own in cached}
+    regions = {row: own.regions for row, own in done.items() if own.regions}
+    source = dataclasses.replace(source, open=lambda row: nullcontext(np.load(done[row].features)))
+    return Extracted(source, list(done), recipe, regions)
 
 
-def _from_media(source: FeatureSource, rows: Sequence[int], options: FeatureOptions) -> Extracted:
+def extract_media(
+    source: FeatureSource, rows: Sequence[int], options: FeatureOptions
+) -> tuple[Recipe, Iterator[CachedRow]]:
+    """The rows come as they are finished. Broken files are named once all others have come."""
     backbone, fps = options.backbone or DEFAULT_BACKBONE, options.fps or DEFAULT_FPS
-    encoder = load_picture_encoder(backbone, options.precision or "float32", options.own_processor)
-    recipe = _checked_recipe(encoder, options)
-    extractor = PictureExtractor(encoder, fps, options.regions)
-    extractions = extractor.extract([source.files[row] for row in rows])
-    found = dict(zip(track(rows, "Extracting features"), extractions, strict=True))
-    done = {row: extraction for row, extraction in found.items() if not extraction.fault}
-    broken = [str(extraction.fault) for extraction in found.values() if extraction.fault]
-    if broken and not (options.skip_broken and done):
-        raise InputError(
-            f"cannot read {some(broken, 20)}. The features of the other {len(done):,} are kept: "
-            "mend or remove what is broken and run this again, or add --skip-broken"
-        )
-    for message in broken:
-        log.warning("left out %s", message)
-    recipe.centre_crop, recipe.region_span = encoder.centre_crop, extractor.region_span
+    cache = picture_cache(backbone, options.precision or "float32", options.own_processor)
+    recipe = _checked_recipe(cache.card, options)
+    extractor = PictureExtractor(cache, fps, options.regions)
+    recipe.centre_crop, recipe.region_span = cache.card.centre_crop, extractor.region_span
     recipe.fps = fps
-    cached = _reading_from(source, {row: extraction.features for row, extraction in done.items()})
-    regions = {row: extraction.regions for row, extraction in done.items() if options.regions}
-    return Extracted(cached, list(done), recipe, regions)
+
+    def finished() -> Iterator[CachedRow]:
+        extractions, broken = extractor.extract(source.files[row] for row in rows), []
+        for row, found in zip(track(rows, "Extracting features"), extractions, strict=True):
+            if found.fault:
+                broken.append(str(found.fault))
+            else:
+                yield CachedRow(row, found.features, found.regions if options.regions else None)
+        done = len(rows) - len(broken)
+        if broken and not (options.skip_broken and done):
+            raise InputError(
+                f"cannot read {some(broken, 20)}. The features of the other {done:,} are kept: "
+                "mend or remove what is broken and run this again, or add --skip-broken"
+            )
+        for message in broken:
+            log.warning("left out %s", message)
+
+    return recipe, finished()
 
 
-def _from_texts(source: FeatureSource, texts: dict[int, str], options: FeatureOptions) -> Extracted:
+def cache_of_texts(options: FeatureOptions) -> Cache[TextEncoder]:
     backbone, precision = options.backbone or DEFAULT_ENCODER, options.precision or "float32"
-    encoder = load_text_encoder(backbone, precision, own_settings=options.own_processor)
-    recipe = _checked_recipe(encoder, options)
-    extractor = TextExtractor(encoder, list(texts.values()))
-    for batch in track(extractor.batches(), "Encoding batches of texts"):
-        extractor.encode(batch)
-    recipe.text_column = options.text_column
-    cached = _reading_from(source, dict(zip(texts, extractor.files, strict=True)))
-    return Extracted(cached, list(texts), recipe)
+    return text_cache(backbone, precision, options.own_processor)
 
 
-def _checked_recipe(encoder: Side, options: FeatureOptions) -> Recipe:
-    name, signature = encoder.name, encoder.signature()
-    weights = None if signature else weights_identity(name)
+def encode_texts(
+    source: FeatureSource,
+    rows: Sequence[int],
+    options: FeatureOptions,
+    cache: Cache[TextEncoder],
+    at_once: int,
+) -> tuple[Recipe, Iterator[CachedRow]]:
+    """The rows come `at_once`. The more those are, the less of a batch is padding."""
+    recipe, extractor = (
+        _checked_recipe(cache.card, options),
+        TextExtractor(cache, options.whole_texts),
+    )
+    recipe.text_column, recipe.whole_texts = options.text_column, options.whole_texts
+
+    def finished(all_texts: Sequence[str]) -> Iterator[CachedRow]:
+        lengths = []
+        for first in range(0, len(rows), at_once):
+            texts = {row: all_texts[row] for row in rows[first : first + at_once]}
+            for batch in track(extractor.batches(texts.values()), "Encoding batches of texts"):
+                extractor.encode(batch)
+            for row, text in texts.items():
+                windows = extractor.windows(text)
+                lengths.append(max(window.tokens for window in windows))
+                yield CachedRow(row, extractor.file(text), None, [own.span for own in windows])
+        warn_of_cuts(cache.card.name, cache.card.most_tokens, lengths, "texts")
+
+    return recipe, finished(source.texts or [])
+
+
+def _checked_recipe(card: Card, options: FeatureOptions) -> Recipe:
+    name, weights, signature = card.name, card.weights, card.signature
     recipe = Recipe(
         backbone=name,
         weights={name: weights} if weights else {},
@@ -163,10 +206,6 @@ def same_weights(trained: Recipe, trained_name: str, given: Recipe, name: str) -
     if then := trained.signatures.get(trained_name):
         return name in given.signatures and then.matches(given.signatures[name])
     return trained.weights.get(trained_name) in (None, given.weights.get(name))
-
-
-def _reading_from(source: FeatureSource, files: Mapping[int, Path]) -> FeatureSource:
-    return dataclasses.replace(source, open=lambda row: nullcontext(np.load(files[row])))
 
 
 def join(ids: Sequence[str], source: FeatureSource, strict: bool) -> dict[int, int]:

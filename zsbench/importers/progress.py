@@ -16,7 +16,11 @@ _SECONDS_BETWEEN_LINES = 10
 def track(items: Sequence[T], doing: str) -> Iterator[T]:
     """The items, under a bar on a terminal, and elsewhere with a line now and then."""
     if sys.stderr.isatty():
-        yield from rich.progress.track(items, doing, console=Console(stderr=True), transient=True)
+        # What is printed meanwhile goes above the bar, unless it is meant for a file or a pipe.
+        with rich.progress.Progress(
+            console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
+        ) as progress:
+            yield from progress.track(items, description=doing)
         return
     last_line = time.monotonic()
     for done, item in enumerate(items, 1):

@@ -15,8 +15,9 @@ from zsbench._utils.lists import grouped
 from zsbench.core.arrays import Array
 from zsbench.core.dataset import Wording
 from zsbench.core.task import folded, plain_words
-from zsbench.encoders.base import TextEncoder, filled, label_vector, warn_of_cuts
-from zsbench.encoders.catalogue import load_text_encoder
+from zsbench.encoders.base import TextEncoder, warn_of_cuts
+from zsbench.encoders.cache import Cache, text_cache
+from zsbench.encoders.extract import label_vector
 from zsbench.encoders.kinds import SYNTHETIC_SPACE
 from zsbench.encoders.names import Spelling, meaning_in, on_hub, spelt_as
 from zsbench.importers.io.arrays import SUFFIXES, open_arrays
@@ -139,27 +140,43 @@ def embed_labels(
 
     An encoder that made one of the dataset's `spaces` gives vectors in that space.
     """
-    path, described = Path(source), Aliases(aliases.embedded())
-    wording = Wording(aliases=described.phrases)
-    vectors: Sequence[Array | None]
-    space = None
     if is_encoder(source):
-        encoder = _encoder_of_labels(meaning_in(source, spaces))
-        source, space = encoder.name, spelt_as(encoder.name, spaces)
-        wording.prompts = list(prompts or encoder.default_prompts)
-        vectors = _from_encoder(encoder, labels, described, wording.prompts)
-    elif suffix(path) in SUFFIXES:
+        cache = _encoder_of_labels(meaning_in(source, spaces))
+        embedding = encode_labels(cache, labels, aliases, prompts)
+        return embedding._replace(space=spelt_as(embedding.source, spaces))
+    path, described = Path(source), Aliases(aliases.embedded())
+    vectors: Sequence[Array | None]
+    if suffix(path) in SUFFIXES:
         vectors = list(_bare_matrix(path, len(labels), in_order))
     elif not holds_frame(path) and holds_words(path):
         vectors = _from_words(path, labels, described)
     else:
         vectors = _from_table(path, labels, aliases)
-    found = {
+    return Embedding(_usable(labels, vectors), None, Wording(aliases=described.phrases), source)
+
+
+def encode_labels(
+    cache: Cache[TextEncoder],
+    labels: Sequence[str],
+    aliases: Aliases,
+    prompts: Sequence[str] | None,
+) -> Embedding:
+    described, card = Aliases(aliases.embedded()), cache.card
+    prompts = list(prompts or card.default_prompts)
+    phrases = [described.phrase(label) for label in labels]
+    found = [label_vector(cache, phrase, prompts) for phrase in track(phrases, "Embedding labels")]
+    warn_of_cuts(card.name, card.most_tokens, [tokens for _, tokens in found], "labels")
+    vectors = _usable(labels, [vector for vector, _ in found])
+    wording = Wording(prompts=prompts, aliases=described.phrases)
+    return Embedding(vectors, card.name, wording, card.name)
+
+
+def _usable(labels: Sequence[str], vectors: Sequence[Array | None]) -> dict[str, Array]:
+    return {
         label: vector.astype(np.float32)
         for label, vector in zip(labels, vectors, strict=True)
         if vector is not None and vector.any()
     }
-    return Embedding(found, space, wording, source)
 
 
 def warn_of_twins(vectors: dict[str, Array], source: str) -> None:
@@ -170,21 +187,12 @@ def warn_of_twins(vectors: dict[str, Array], source: str) -> None:
         log.warning("%s gives these labels the same vector: %s", source, listed)
 
 
-def _encoder_of_labels(source: str) -> TextEncoder:
+def _encoder_of_labels(source: str) -> Cache[TextEncoder]:
     may_be_on_hub = on_hub(source) and suffix(Path(source)) not in _FILE_SUFFIXES
     is_named = Spelling.of(source).plugin or source == SYNTHETIC_SPACE
     if not (may_be_on_hub or is_named or Path(source).exists()):
         raise InputError(f"there is no file or folder of label vectors at {source}")
-    return load_text_encoder(source)
-
-
-def _from_encoder(
-    encoder: TextEncoder, labels: Sequence[str], aliases: Aliases, prompts: Sequence[str]
-) -> list[Array | None]:
-    phrases = [aliases.phrase(label) for label in labels]
-    longest = [max(encoder.count_tokens(filled(prompts, phrase))) for phrase in phrases]
-    warn_of_cuts(encoder, longest, "labels")
-    return [label_vector(encoder, p, prompts) for p in track(phrases, "Embedding labels")]
+    return text_cache(source)
 
 
 def _bare_matrix(path: Path, count: int, in_order: bool) -> Array:

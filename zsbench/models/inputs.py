@@ -342,6 +342,7 @@ def _as_in_training(options: FeatureOptions, form: InputForm) -> FeatureOptions:
         backbone=meaning_in(options.backbone, [made_by]) if options.backbone else backbone,
         trained=(recipe, made_by) if made_by else None,
         own_processor=recipe.own_processor or recipe.backbone is None,
+        whole_texts=recipe.whole_texts or recipe.backbone is None,
         regions=grid[0] if grid and grid[0] == grid[1] else None,
         text_column=options.text_column or recipe.text_column,
         fps=options.fps or recipe.fps,
