@@ -288,6 +288,11 @@ def select(baseline: Baseline, words: Sequence[str]) -> tuple[dict[str, Any], li
         entries = _entries(baseline, kind)
         study[f"{kind}s"] = [entry for entry, label in entries if label in labels]
         rows = [row for row in rows if getattr(row, kind) in labels]
+    if "scenario" in wanted and "metric" not in wanted and rows:
+        # Such as `harmonic`, which a study without `gzsl` would refuse.
+        gone = {row.metric for row in baseline.rows} - {row.metric for row in rows}
+        if gone:
+            study["metrics"] = [e for e, label in _entries(baseline, "metric") if label not in gone]
     return study, rows
 
 

@@ -280,6 +280,8 @@ def _verdict(old: BaselineRow, new: Row | None, allowed: float, sign: int, both:
         return Verdict(key, "same", True, before, after, allowed, reason)
     gained = sign * (after - before) > 0
     finding: Finding = "gained" if gained else "fell"
+    if sign < 0:
+        reason = reason or f"a lower {old.metric} is better, so a rise in it counts as a fall"
     return Verdict(key, finding, gained and not both, before, after, allowed, reason)
 
 

@@ -12,10 +12,12 @@ import numpy as np
 
 from zsbench._utils.errors import InputError, PluginError, plugin_code, unknown
 from zsbench._utils.lists import grouped
+from zsbench.calibration import deciding
 from zsbench.core.arrays import Array
 from zsbench.core.instances import FEATURES
 from zsbench.core.metric import Metric
 from zsbench.core.scenario import Scenario
+from zsbench.metrics.base import Decide
 from zsbench.metrics.jackknife import Influence, blocks_of, influence_of
 from zsbench.registry.resolve import Choice, choose, load_source
 from zsbench.reports.ranks import Entry, mean_rank_tables, mean_ranks
@@ -228,6 +230,11 @@ class Comparison(Tabular):
             f"Significant: after Holm's correction for the {len(family)} tests of its column. "
             "Each interval stands alone.",
         ]
+        errors = dict.fromkeys(d.measure.heading for d in family if not d.measure.higher_is_better)
+        if errors:
+            notes.append(
+                f"Lower is better in {', '.join(errors)}: a negative difference favours the first."
+            )
         if self.margin:
             notes.append(f"Equivalent: the interval lies within ±{self.margin:g} points.")
         if any(answer.trials_needed for answer in answers):
@@ -281,7 +288,11 @@ def headline_measures(
         scored = [m for m in measures if any(o.value_of(m).value is not None for o in rivals)]
         if not all_scenarios and scored:
             first = next((m for m in scored if m.scenario.partition(":")[0] == "unseen"), scored[0])
-            scored = [m for m in scored if m.scenario == first.scenario]
+            # A metric such as `harmonic` has a value under only one scenario.
+            scored = [
+                next((m for m in same if m.scenario == first.scenario), same[0])
+                for same in grouped(scored, lambda measure: measure.metric)
+            ]
         if not all_metrics:
             scored = [
                 m for m in scored if m.metric.partition(":")[0] in ("l-map", "i-map")
@@ -365,10 +376,11 @@ def influences_on(
     truth: Truth,
     numbers: Array,
     blocks: Array,
+    decide: Decide | None = None,
 ) -> Iterator[Influence]:
     """For each metric. `numbers` are those of all labels, and `blocks` those of all instances."""
     targets, labels, seen = truth.sparse_targets, truth.labels, truth.seen
-    rankings = chosen_cells(scenario.plugin, scenario.spec, scores, targets, labels, seen)
+    rankings = chosen_cells(scenario.plugin, scenario.spec, scores, targets, labels, seen, decide)
     chosen = numbers[rankings.grid.columns], blocks[rankings.grid.rows]
     for metric in metrics:
         with plugin_code(f"metric {metric.spec} failed"):
@@ -403,13 +415,13 @@ class Resampler:
         numbers = np.array([known.setdefault(name, len(known)) for name in run.truth.labels])
         if (split := (outcome.dataset, outcome.split.fingerprint)) not in self._blocks:
             self._blocks[split] = blocks_of(self._groups(outcome, run).tolist())
+        decide = deciding(run.info.calibration, run.scores, run.truth.labels, run.truth.seen)
+        cells = run.scores, run.truth, numbers, self._blocks[split], decide
         defined = [m for m in self.measures if outcome.value_of(m).value is not None]
         for same in grouped(defined, lambda measure: measure.scenario):
             if scenario := self._plugin("scenario", same[0].scenario):
                 metrics = {m.key: own for m in same if (own := self._plugin("metric", m.metric))}
-                found = influences_on(
-                    scenario, metrics.values(), run.scores, run.truth, numbers, self._blocks[split]
-                )
+                found = influences_on(scenario, metrics.values(), *cells)
                 self._influences[outcome.key].update(zip(metrics, found, strict=True))
 
     def _groups(self, outcome: Outcome, run: StoredRun) -> Array:

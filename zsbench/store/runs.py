@@ -11,6 +11,7 @@ from zsbench._utils.errors import InputError
 from zsbench._utils.files import require_writable
 from zsbench._utils.formats import NewerFormat, open_archive, write_archive
 from zsbench._utils.hashing import digest
+from zsbench.calibration import Calibration, deciding
 from zsbench.core.arrays import Array, read_only_view
 from zsbench.core.targets import SparseTargets
 from zsbench.store.dependencies import Dependency
@@ -142,6 +143,8 @@ class RunInfo(Setting):
     curve: list[dict[str, float]]
     provenance: dict[str, Any]
     values: dict[str, Value] = {}
+    calibration: Calibration | None = None
+    """Under `--decide`, what turns its scores into probabilities, and those into yes or no."""
     state: Any = None
     """For a method with repeats, the packed state from which its scores are regenerated."""
     has_scores: bool = True
@@ -166,6 +169,12 @@ class StoredRun:
     details: Details
     state_arrays: dict[str, Array] = field(default_factory=dict)
     groups: Array | None = None
+
+    @property
+    def probabilities(self) -> Array | None:
+        """What `--decide` makes of `scores`, with NaN for labels that it could not calibrate."""
+        decide = deciding(self.info.calibration, self.scores, self.truth.labels, self.truth.seen)
+        return decide()[0] if decide else None
 
 
 @dataclass(frozen=True)

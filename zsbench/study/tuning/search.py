@@ -11,12 +11,13 @@ import numpy as np
 
 from zsbench._utils.errors import PLUGIN_FAULTS, PluginError, Unsupported, describe_error
 from zsbench._utils.hashing import derive_seed, digest
+from zsbench.calibration import Calibration, calibrate, deciding
 from zsbench.core.dataset import Dataset
 from zsbench.core.method import Method, Space, fit_method, score_matrices
 from zsbench.core.metric import Metric
 from zsbench.core.parameters import parameter_at
 from zsbench.core.task import OnLog, make_task
-from zsbench.metrics.base import Rankings, measurement
+from zsbench.metrics.base import Rankings, measurement, needs_both_sides, reads_probabilities
 from zsbench.metrics.jackknife import Influence, blocks_of, influence_of
 from zsbench.store.keys import tuning_identity
 from zsbench.store.recording import Leak, Recording
@@ -42,6 +43,8 @@ class Trial(NamedTuple):
     embedding: str
     seed: int
     machine: Machine
+    decide: bool = False
+    """A candidate is calibrated, if a metric reads probabilities."""
 
 
 class Validation(NamedTuple):
@@ -86,11 +89,26 @@ def validate(
         judged = dataset.instances.take(rows.test).detached()
         targets = rows.known(dataset, rows.test)
         blocks = blocks_of((judged.ids if judged.groups is None else judged.groups).tolist())
+        calibration, counted = None, None
+        if trial.decide and any(map(reads_probabilities, metrics)):
+            holds_out = bool(np.any(columns & ~rows.seen))
+            if not holds_out:  # The judged rows are the validation rows, so each job gets half.
+                counted = blocks % 2 == 0
+                task = task.replace(
+                    val=task.val.take(~counted), sparse_val=task.sparse_val.take(~counted)
+                )
+            calibration = calibrate(fitted, task, new_labels=holds_out) or Calibration()
         values, influences = [], list[Influence]()
         for scores in score_matrices(fitted, judged, task.labels, task.seed):
-            ranked, labels = Rankings.of(scores, targets, columns), np.flatnonzero(columns)
-            values.append([measurement(metric, ranked).value or 0.0 for metric in metrics])
-            influences = influences or [influence_of(m, ranked, labels, blocks) for m in metrics]
+            decide = deciding(calibration, scores, dataset.labels, rows.seen)
+            whole = Rankings.of(scores, targets, seen=rows.seen, decide=decide)
+            own, both = (whole.take(counted, mask) for mask in (columns, columns | rows.seen))
+            ranked = [(metric, both if needs_both_sides(metric) else own) for metric in metrics]
+            values.append([measurement(metric, cells).value or 0.0 for metric, cells in ranked])
+            influences = influences or [
+                influence_of(metric, cells, cells.grid.columns, blocks[cells.grid.rows])
+                for metric, cells in ranked
+            ]
     return Validation(list(map(fmean, zip(*values, strict=True))), influences)
 
 
