@@ -178,7 +178,7 @@ def tag(
     if held is not None:
         raise InputError("`tag` takes paths or texts. For features, use `fit` and `Model.predict`")
     out = as_path(scores)
-    with guarding(out, *paths, backbone, aliases, label_descriptions):
+    with guarding({out: None} if out else {}, *paths, backbone, aliases, label_descriptions):
         features = FeatureOptions(
             backbone=str(backbone) if backbone else None,
             regions=regions,

@@ -20,16 +20,20 @@ from zsbench.encoders.names import lasting_name
 from zsbench.importers.features import FeatureOptions
 from zsbench.importers.io.table import read_names
 from zsbench.importers.staging import parse_axes
-from zsbench.models.inputs import (
-    Inputs,
-    as_path,
-    as_texts,
-    in_form,
-    read_instances,
-    sort_inputs,
-)
+from zsbench.models.form import in_form
+from zsbench.models.inputs import Inputs, as_path, as_texts, sort_inputs
 from zsbench.models.labels import AskedLabels, LabelNames, OtherWords, candidate_labels
-from zsbench.models.predict import Decisions, Fitted, check_k, guarding, write_scores
+from zsbench.models.predict import (
+    Deciding,
+    Decisions,
+    Fitted,
+    OwnCalibration,
+    check_k,
+    check_min_precision,
+    guarding,
+    write_scores,
+)
+from zsbench.models.reading import read_instances
 from zsbench.models.storage import Training, write_model
 from zsbench.registry import discovery
 
@@ -102,13 +106,13 @@ class Model:
         from zsbench.reports.frames import Frame  # pandas is slow to import.
 
         check_k(k)
-        if min_precision is not None and not 0 < min_precision <= 1:
-            raise InputError("min_precision must be greater than 0, and at most 1")
+        check_min_precision(min_precision)
         paths, texts, held = sort_inputs(
             instances, lambda _: bool(self.training.recipe.text_column)
         )
         out, ids_file = as_path(scores), as_path(ids)
-        with guarding(out, *paths, embeddings, backbone, aliases, label_descriptions, ids):
+        read = [*paths, embeddings, backbone, aliases, label_descriptions, ids]
+        with guarding({out: None} if out else {}, *read):
             features = FeatureOptions(
                 feature_key=feature_key,
                 steps_axis=steps_axis,
@@ -171,7 +175,9 @@ class Model:
     def _in_form(self, instances: Instances) -> Instances:
         return in_form(instances, self.training, self.method.reads_views)
 
-    def _calibration_for(self, labels: Labels) -> Calibration:
+    def _calibration_for(self, labels: Labels) -> Calibration | OwnCalibration:
+        if self.calibration is None and isinstance(self.method, Deciding):
+            return OwnCalibration(self.method, discovery.name_of("method", type(self.method)))
         if self.calibration is None:
             raise InputError(
                 "this model has scores, but no probabilities: fit it again with calibration, on a "

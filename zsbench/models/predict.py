@@ -1,26 +1,29 @@
 """From a method's scores to the labels that each instance is given, and when they are on."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from zsbench._utils.errors import InputError, Unsupported, plugin_code
 from zsbench._utils.files import AnyPath, expanded, files_under, reserve_output, write_text
-from zsbench._utils.overwriting import guarding_inputs
+from zsbench._utils.overwriting import Format, guarding_inputs
 from zsbench.calibration import Calibration
 from zsbench.core.arrays import Array
 from zsbench.core.instances import Instances
 from zsbench.core.method import Method, score_matrices
 from zsbench.core.task import Labels
 from zsbench.importers.staging import segment_bounds
-from zsbench.models.inputs import Timing
+from zsbench.models.reading import Timing
 from zsbench.registry import discovery
 from zsbench.reports.render import PAGE_WIDTH, Tabular, csv_text
 from zsbench.reports.tables import Table, cells
+
+log = logging.getLogger(__name__)
 
 Record = dict[str, Any]
 
@@ -39,6 +42,7 @@ class Predictions(Tabular):
     ids: list[str]
     records_by_row: list[list[Record]]
     marks_unseen: bool = True
+    notes: Sequence[str] = ()
 
     def records(self) -> list[Record]:
         return [record for own in self.records_by_row for record in own]
@@ -57,7 +61,9 @@ class Predictions(Tabular):
         if self.marks_unseen and not all(record["seen"] for record in self.records()):
             notes.append("* Not seen in training.")
         headings = ["Id", "Label", *map(str.capitalize, shown)]
-        return [Table(self.title, headings, [lines], 3 if "unit" in shown else 2, notes)]
+        return [
+            Table(self.title, headings, [lines], 3 if "unit" in shown else 2, [*notes, *self.notes])
+        ]
 
     def table(self, format: str = "table", width: int = PAGE_WIDTH, styled: bool = False) -> str:
         if format == "csv" and not any(self.records_by_row):  # It still has its header.
@@ -96,6 +102,41 @@ class Fitted(NamedTuple):
         return self.scores(alone, labels).reshape(*x.shape[:2], -1)
 
 
+@runtime_checkable
+class Deciding(Protocol):
+    """A fitted method whose scores are probabilities, and that knows where to draw the line."""
+
+    threshold: float
+    calibrated: bool
+
+    def threshold_for(self, precision: float) -> float: ...
+
+
+class OwnCalibration:
+    """Stands in for what `fit` learns on validation rows."""
+
+    def __init__(self, method: Deciding, name: str) -> None:
+        self.method, self.name = method, name
+        if not method.calibrated:
+            log.warning(
+                "the probabilities of %s are not calibrated for this backbone: look at some "
+                "answers before you trust them or the threshold",
+                name,
+            )
+
+    def probabilities(self, scores: Array, labels: Labels) -> Array:
+        return scores
+
+    def thresholds(self, labels: Labels, min_precision: float | None) -> Array:
+        if min_precision is None:
+            return np.full(len(labels), self.method.threshold)
+        with plugin_code(f"{self.name} failed to find a threshold"):
+            try:
+                return np.full(len(labels), self.method.threshold_for(min_precision))
+            except Unsupported as reason:
+                raise InputError(f"{self.name} cannot take --min-precision: {reason}") from None
+
+
 class Decisions:
     """Gives an instance its top `k` labels, or with `decide` all that reach their thresholds."""
 
@@ -103,12 +144,15 @@ class Decisions:
         self,
         labels: Labels,
         k: int,
-        calibration: Calibration | None = None,
+        calibration: Calibration | OwnCalibration | None = None,
         decide: bool = False,
         min_precision: float | None = None,
+        threshold: float | None = None,
     ) -> None:
         self.labels, self.k, self.calibration, self.thresholds = labels, k, calibration, None
-        if calibration and decide:
+        if threshold is not None:
+            self.thresholds = np.full(len(labels), threshold)
+        elif calibration and decide:
             self.thresholds = calibration.thresholds(labels, min_precision)
         self._places_by_name = np.argsort(np.argsort(labels.names))
 
@@ -165,8 +209,10 @@ class Decisions:
     def _chosen(self, scores: Array, probabilities: Array | None) -> Array:
         """An instance's columns, best first. Ties go by name, and so not by a file's order."""
         keys = [self._places_by_name, -scores]
-        if self.thresholds is None or probabilities is None:
+        if self.thresholds is None:
             return np.lexsort(keys)[: self.k]
+        if probabilities is None:
+            probabilities = scores
         order = np.lexsort([*keys, -probabilities])
         return order[(probabilities >= self.thresholds)[order]]
 
@@ -176,15 +222,17 @@ def check_k(k: int) -> None:
         raise InputError(f"k must be a whole number greater than 0, not {k!r}")
 
 
+def check_min_precision(min_precision: float | None) -> None:
+    if min_precision is not None and not 0 < min_precision <= 1:
+        raise InputError("min_precision must be greater than 0, and at most 1")
+
+
 @contextmanager
-def guarding(scores: Path | None, *given: AnyPath | None) -> Iterator[None]:
-    """The span of a call that may write a file of scores, which must replace none that is given."""
-    if scores is None:
-        yield
-        return
-    inputs = [expanded(own) for own in given if own]
-    with guarding_inputs(inputs, [scores], files_under):
-        reserve_output(scores)
+def guarding(outputs: Mapping[Path, Format | None], *given: AnyPath | None) -> Iterator[None]:
+    """The span of a call that may write some files, which must replace none that is given."""
+    with guarding_inputs([expanded(own) for own in given if own], outputs, files_under):
+        for path, format in outputs.items():
+            reserve_output(path, format)
         yield
 
 

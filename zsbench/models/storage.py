@@ -16,7 +16,7 @@ from zsbench.core.arrays import Array
 from zsbench.core.method import Method
 from zsbench.core.parameters import defaults
 from zsbench.core.task import Labels
-from zsbench.models.inputs import InputForm
+from zsbench.models.form import InputForm
 from zsbench.registry import discovery
 from zsbench.registry.adapters import Regression
 from zsbench.registry.parameters import build, read_parameter

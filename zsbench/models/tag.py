@@ -27,9 +27,11 @@ from zsbench.importers.io.names import quoted
 from zsbench.importers.sources.folders import own_files
 from zsbench.importers.sources.source import is_media_file
 from zsbench.importers.vectors import Aliases, Embedding, embed_labels, warn_of_twins
-from zsbench.models.inputs import InputForm, Inputs, ViewRecord, in_form, read_instances
+from zsbench.models.form import InputForm, ViewRecord, in_form
+from zsbench.models.inputs import Inputs
 from zsbench.models.labels import AskedLabels
 from zsbench.models.predict import Decisions, Fitted, Predictions, check_k, write_scores
+from zsbench.models.reading import read_instances
 from zsbench.registry.functions import ScoreFunction
 from zsbench.registry.resolve import choose
 
