@@ -9,7 +9,22 @@ from zsbench import Array
 
 @dataclass
 class Precomputed(zsbench.Method):
-    """Scores made elsewhere: one table in `file`, or scores-N.csv in `dir` for each split."""
+    """Scores made elsewhere: one table in `file`, or scores-N.csv in `dir` for each split.
+
+    A model that needs no training gives one table, with a row for every instance that any trial
+    tests: `-m precomputed:file=scores.csv`.
+
+    A program that trains reads the splits that `zsbench data split --out splits` writes, and `-p
+    splits -m precomputed:dir=splits` then finds its scores beside each `split-N.json`. They are
+    `scores-N.csv`, with `id` and a column for each label, or `scores-N.npy`, in the order of the
+    split's `test` and `labels`. To keep them in a folder of their own, write
+    `dir=rival,splits=splits`. Both folders may have a subfolder for each dataset or protocol.
+
+    Each run looks for the split file that has its own training rows, validation rows and unseen
+    labels, and is skipped if there is none. zsbench cannot check that the program kept to the
+    split, or know what made the scores. So their row is open-vocabulary, unless you give
+    `open_vocabulary=false`.
+    """
 
     dir: Path | None = None
     splits: Path | None = None

@@ -81,7 +81,7 @@ def test_the_page_on_joint_spaces_and_the_readme_lead_from_pictures_to_tables(cl
     for name, kind in [(DEFAULT_JOINT_MODEL, "siglip"), (DEFAULT_ENCODER, "sentences")]:
         shutil.copytree(tiny(kind), name)
     page = (ROOT / "docs/joint-spaces.md").read_text(encoding="utf-8")
-    imported, table, views, _, prompts, _, per_label, _ = follow(cli, page)
+    imported, table, per_label, _, views, _, prompts, _ = follow(cli, page)
     assert "40 instances, 4 labels, 16 features, views: regions" in imported
     assert re.search(r"local-cosine § +[\d.]+ ±", table)
     assert re.search("L-MAP features +L-MAP regions", views)

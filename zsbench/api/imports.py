@@ -133,10 +133,11 @@ def import_dataset(
     that repeats takes a value or a list, and `NAME=VALUE` texts may be a dictionary.
 
     The dataset is written to the file `out`, or under its `name` to the data folder. `name=True`
-    gives a published dataset its usual name. With neither, nothing is written.
+    gives a published dataset its usual name. With neither, nothing is written, and the features
+    wait in a temporary file for as long as you hold the dataset, so they need not fit in memory.
 
-    `echo` is given an account of what was understood. `dry_run` stops there, before any slow work,
-    and returns None. Bad input raises `InputError`.
+    `echo` is given an account of what was understood, and None silences it. `dry_run` stops there,
+    before any slow work, and returns None. Bad input raises `InputError`.
     """
     _check_keywords(layout, locals())
     inputs = [sources, features, ids, backbone, labels, vocabulary, test, test_list, unseen, xml]

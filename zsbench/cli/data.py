@@ -29,7 +29,12 @@ dataset_argument = click.argument("dataset", required=False)
 
 @group("import")
 def import_group() -> None:
-    """Turn your own files, or a known dataset's, into a dataset file."""
+    """Turn your own files, or a known dataset's, into a dataset file.
+
+    A FOLDER may also be one or more tar or zip archives. A known dataset is named after its
+    command, and VOC after its year too, unless you give --name. A failed import writes no file, and
+    leaves an existing one as it was.
+    """
 
 
 @import_group.command()
@@ -57,16 +62,33 @@ def table(**given: Any) -> None:
 @release
 @shared.every_kind
 def charades(**given: Any) -> None:
-    """Charades, from the folder with Charades_v1_train.csv."""
+    """Charades, from the folder with Charades_v1_train.csv.
+
+    It also reads Charades_v1_test.csv, Charades_v1_classes.txt and, without --features, the folder
+    features/. The partition is the official one, the groups are the subjects, and videos with no
+    action are kept.
+
+    The official features, and I3D fine-tuned on Charades, were trained on all 157 labels, so they
+    leak the unseen ones. The import warns if the files' layout or path suggests one of these, but
+    cannot tell from the numbers.
+    """
     _import("charades", **given)
 
 
 @import_group.command()
 @release
-@click.option("--fold", type=click.IntRange(1, 4), default=1, show_default=True, help="To test on.")
+@click.option(
+    "--fold", type=click.IntRange(1, 4), default=1, show_default=True, help="The fold to test on."
+)
 @shared.every_kind
 def breakfast(**given: Any) -> None:
-    """Breakfast, from the folder with groundTruth."""
+    """Breakfast, from the folder with groundTruth.
+
+    A file in groundTruth has a label for each frame, or lines like `1-30 SIL`. SIL is the
+    background, and does not become a label. It also reads any mapping.txt and splits/ and, without
+    --features, the folder features/. The groups are the persons, and a clip that the fold's lists
+    miss goes into its person's partition.
+    """
     _import("breakfast", **given)
 
 
@@ -75,7 +97,11 @@ def breakfast(**given: Any) -> None:
 @click.option("--year", type=click.Choice([2007, 2012]), help="Where the devkit has both.")
 @shared.every_kind
 def voc(**given: Any) -> None:
-    """PASCAL VOC 2007 or 2012, from VOCdevkit. Without --features, its pictures are read."""
+    """PASCAL VOC 2007 or 2012, from VOCdevkit. Without --features, its pictures are read.
+
+    The partition is trainval and test for 2007. For 2012 it is train, with val as the test
+    partition. A label that is marked as difficult becomes an ignored cell.
+    """
     _import("voc", **given)
 
 
@@ -84,7 +110,15 @@ def voc(**given: Any) -> None:
 @click.option("--test-list", type=FILE, help="The pictures to test on, by file name or image id.")
 @shared.every_kind
 def coco(**given: Any) -> None:
-    """COCO's instances files. Of a train and a val file, val becomes the test partition."""
+    """COCO's instances files. Of a train and a val file, val becomes the test partition.
+
+    An id is the picture's file name without its extension, though features may go by COCO's image
+    id. Without --test, the words train, val and test in the names of the files, or else of their
+    folders, give the partition. With --test-list, the other test pictures are left out.
+
+    LVIS verifies only a few labels on each picture, and the others become ignored cells. The parent
+    category at the start of Roboflow's files does not become a label.
+    """
     _import("coco", **given)
 
 
@@ -114,7 +148,16 @@ def open_images(**given: Any) -> None:
 @options.count("--last-labels", help="As MEKA's -C -N.")
 @shared.without_features
 def arff(**given: Any) -> None:
-    """Mulan's or MEKA's ARFF files, dense or sparse."""
+    """Mulan's or MEKA's ARFF files, dense or sparse.
+
+    By default, MEKA's -C in the relation's name or the XML file beside the ARFF file says which
+    attributes are labels. If there are both, they must agree. An attribute named `id` gives the
+    ids, which are otherwise row numbers. Several files give the partition as for `coco`.
+
+    Attributes of text or dates and the rows' weights are left out, with a warning. A missing label
+    value becomes an ignored cell, and a missing feature value is an error. A nominal feature
+    becomes a 0/1 column for each of its values, unless they are all numbers.
+    """
     _import("arff", **given)
 
 
@@ -137,7 +180,12 @@ def arff(**given: Any) -> None:
 @shared.label_vectors
 @shared.output
 def get(**given: Any) -> None:
-    """Download a dataset, extract its features and embed its labels. Then `-d NAME` works."""
+    """Download a dataset, extract its features and embed its labels. Then `-d NAME` works.
+
+    Archives are checked by their hashes, and those in the cache's downloads/ are not fetched again.
+    VOC gets two similarities: `hierarchy` from WordNet, and `cooccurrence` from the other year's
+    trainval annotations. If either source is unavailable, a warning says that it is left out.
+    """
     zsbench.get_dataset(**given, echo=_echo)
 
 
@@ -172,7 +220,7 @@ def info(dataset: str | None, **choices: Any) -> None:
 @options.trials
 @options.seed
 @options.dev
-@click.option("--out", required=True, type=FOLDER)
+@click.option("--out", required=True, type=FOLDER, help="The folder for the files.")
 @click.option("--force", is_flag=True, help="Replace other splits that the folder holds.")
 def split(dataset: str | None, **choices: Any) -> None:
     """Write each trial's split to a JSON file. `zsbench run -p FOLDER` runs them again."""
@@ -194,7 +242,10 @@ def split(dataset: str | None, **choices: Any) -> None:
 @click.option("--default", is_flag=True, help="Make the new embedding the dataset's default.")
 @click.option("-o", "--out", required=True, type=NEW_FILE, help="It may be the dataset's own file.")
 def embed(**given: Any) -> None:
-    """Write a dataset again, with one more set of label vectors."""
+    """Write a dataset again, with one more set of label vectors.
+
+    All else in the file stays as it was, so the runs that are stored for it are still reused.
+    """
     zsbench.add_embeddings(**given, echo=_echo)
 
 

@@ -25,7 +25,11 @@ skip_broken = click.option(
     "--skip-broken", is_flag=True, help="Leave out unreadable pictures and videos."
 )
 feature_key = partial(click.option, "--feature-key", metavar="NAME")
-id_column = click.option("--id-column", metavar="NAME", help="Of a table.  [default: id]")
+id_column = click.option(
+    "--id-column",
+    metavar="NAME",
+    help="The ids, in each table.  [default: id, or a first column with no name]",
+)
 reading_features = together(
     click.option("--ids", type=FILE, help="The id of each row of features that have none."),
     click.option("--join", is_flag=True, help="Put several sources' features side by side."),
@@ -139,7 +143,12 @@ label_table = together(
         help="One that lists labels, or a label's own. Repeats.  [default: labels, or all others]",
     ),
     click.option("--value-column", metavar="NAME", help="Says whether a row's label is present."),
-    click.option("--ignore-column", multiple=True, metavar="NAME", help="Repeats."),
+    click.option(
+        "--ignore-column",
+        multiple=True,
+        metavar="NAME",
+        help="One to leave out, in either table. Repeats.",
+    ),
     click.option("--separator", metavar="TEXT", help="Between labels.  [default: ; or | or ,]"),
     click.option(
         "--unlisted",
@@ -148,11 +157,19 @@ label_table = together(
     ),
     click.option("--vocabulary", type=FILE, help="The names of labels that go by codes."),
     click.option("--sheet", metavar="NAME", help="The one with the labels, in a workbook."),
-    click.option("--partition-column", metavar="NAME", help="[default: partition]"),
+    click.option(
+        "--partition-column",
+        metavar="NAME",
+        help="The one with train, val or test.  [default: partition]",
+    ),
     click.option(
         "--partition-alias", multiple=True, metavar="WORD=PART", help="As in eval=test. Repeats."
     ),
-    click.option("--group-column", metavar="NAME", help="[default: group]"),
+    click.option(
+        "--group-column",
+        metavar="NAME",
+        help="The one with each instance's subject or recording.  [default: group]",
+    ),
 )
 
 without_features = together(

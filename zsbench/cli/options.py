@@ -34,16 +34,24 @@ def together(*decorators: Decorator) -> Decorator:
 protocol = specs(
     "-p", "--protocol", help="A protocol, saved splits or `all`. Repeats.  [default: ifs, lfs]"
 )
-scenario = specs("--scenario", help="Repeats.  [default: gzsl, known, unseen]")
-metric = specs("--metric", help="Repeats.  [default: l-map, i-map, precision, recall, f1]")
+scenario = specs(
+    "--scenario", help="The labels that are judged. Repeats.  [default: gzsl, known, unseen]"
+)
+metric = specs(
+    "--metric",
+    help="How scores are judged. Repeats.  [default: l-map, i-map, precision, recall, f1]",
+)
 trials = count("--trials", help="Splits to draw.  [default: 3]")
 seed = click.option("--seed", type=int, metavar="N", help="Seeds splits and methods.  [default: 0]")
 dev = click.option(
     "--dev/--no-dev",
     default=None,
-    help="Put the test partition away, and draw test sets from the rest.",
+    help="Put the test partition away, and draw test sets from the rest. Use it while you "
+    "choose a design or its defaults.",
 )
-jobs = count("--jobs", help="Processes that share the cores.")
+jobs = count(
+    "--jobs", help="Runs to make at a time. They divide the cores, unless you give --threads."
+)
 device = partial(click.option, "--device", type=click.Choice(["auto", "cpu", "cuda"]))
 threads = count("--threads", help="Threads for each run.")
 calibrate = click.option(
@@ -56,7 +64,10 @@ tuning = together(
     click.option(
         "--tune/--no-tune", default=None, help="Search each method's space in each trial."
     ),
-    count("--tune-budget", help="Candidates for each method.  [default: 20]"),
+    count(
+        "--tune-budget",
+        help="Distinct candidates for each method, at most its whole grid.  [default: 20]",
+    ),
     click.option(
         "--tune-space",
         type=click.Choice(["own", "paper"]),
@@ -70,7 +81,9 @@ tuning = together(
     specs("--tune-metric", help="What tuning maximises. Repeats.  [default: the study's metrics]"),
 )
 precision = click.option(
-    "--precision", type=click.Choice(["float32", "bfloat16"]), help="[default: float32]"
+    "--precision",
+    type=click.Choice(["float32", "bfloat16"]),
+    help="Of the networks' matrix products in training.  [default: float32]",
 )
 quiet = click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 output_format = click.option(
@@ -79,6 +92,7 @@ output_format = click.option(
     type=click.Choice(["table", "markdown", "latex", "csv", "json"]),
     default="table",
     show_default=True,
+    help="JSON and CSV have records, with scores as fractions.",
 )
 
 

@@ -114,6 +114,15 @@ class Dataset:
 
     Rows are put in the order of their ids, so the order in which they came changes nothing.
     Without `ids` and `labels`, rows and labels are numbered, or named as in a pandas frame.
+
+    Only `features`, `targets` and `embeddings` are needed, and the last may be one matrix, or a
+    dict of each label's vector. Lists, tensors and frames will do for arrays, and frames meet by
+    their index and their columns. `targets` may also be a sparse matrix of SciPy's or
+    `SparseTargets`, in which form the dataset holds them as `sparse_targets`.
+
+    `space` and `embedding_spaces` name the encoders, and `views` maps names to `View` objects.
+    `sources` count as paths if they are `Path` objects or name files that exist, and `source_kind`
+    settles it.
     """
 
     def __init__(

@@ -63,10 +63,11 @@ class Method(ABC):
     """It learns from `task.shots`. Any other method is given none."""
 
     needs_training: bool = True
-    """False for a method that can be fitted on a task with no instances."""
+    """False for a method that can be fitted on a task with no instances, as `tag` needs."""
 
     reads_views: ViewsRead = "any"
-    """The views that it is given. Each is read once for the run's key, so fewer is faster."""
+    """The views that it is given: `"none"`, `"regions"` or `"any"`. Each is read once for the
+    run's key, so fewer is faster."""
 
     needs_blocks: bool = True
     """False if `score` takes little memory beyond its result, and can score any size at once."""
@@ -103,13 +104,16 @@ class Method(ABC):
         raise Unsupported(f"{type(self).__name__} gives no scores for single steps")
 
     def score_regions(self, instances: Instances, labels: Labels) -> Array:
-        """(instances, regions, labels) scores for `instances.regions`."""
+        """(instances, regions, labels) scores for `instances.regions`. Reports mark the best."""
         if instances.axis != "regions":
             raise Unsupported(f"{type(self).__name__} gives no scores for single regions")
         return self.score_steps(instances, labels)
 
     def state(self) -> dict[str, Any]:
-        """What `fit` learnt, as arrays and JSON values, in any nesting of lists and dicts."""
+        """What `fit` learnt, as arrays and JSON values, in any nesting of lists and dicts.
+
+        By default, that is the attributes that `fit` set.
+        """
         declared = defaults(type(self))
         return {name: value for name, value in vars(self).items() if name not in declared}
 
@@ -158,6 +162,7 @@ def _finite_scores(method: Method, test: Instances, labels: Labels) -> Array:
 
 
 def seed_everything(seed: int) -> None:
+    """Seed the generators of Python, numpy and torch, as a run does."""
     global _latest_seed
     _latest_seed = seed
     random.seed(seed)

@@ -18,6 +18,7 @@ class Metric(ABC):
     """
 
     higher_is_better: bool = True
+    """False for a loss."""
 
     needs_probabilities: bool = False
     """It refuses raw scores. Under `--decide` it is given probabilities, whatever it says here."""

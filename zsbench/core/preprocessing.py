@@ -19,7 +19,10 @@ def unit_length(vectors: Array) -> Array:
 @storable
 @dataclass(frozen=True, eq=False)
 class Scaler:
-    """Gives each feature mean 0 and variance 1 on the rows that it was fitted on."""
+    """Gives each feature mean 0 and variance 1 on the rows that it was fitted on.
+
+    Call it on an array to standardise that.
+    """
 
     mean: Array
     scale: Array
@@ -62,6 +65,7 @@ class LinearFeatures:
 
     @classmethod
     def fit(cls, instances: Instances) -> Self:
+        """Fit on the training instances. Call the result on any instances for their features."""
         return cls(Scaler.fit(instances.pooled))
 
     def __call__(self, instances: Instances) -> Array:

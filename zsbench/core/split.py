@@ -37,6 +37,7 @@ class Draw:
         return np.array(sorted(range(len(tickets)), key=tickets.__getitem__), np.intp)
 
     def rng(self, purpose: str) -> np.random.Generator:
+        """A generator that depends on the seed, the trial and the purpose, which is any word."""
         return np.random.default_rng(derive_seed(self.seed, self.trial, purpose))
 
     def rows(self, rows: Array, units: Array, count: int, purpose: str) -> Array:

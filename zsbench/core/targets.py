@@ -148,7 +148,7 @@ class SparseTargets:
         return self.rows[chosen], self.columns[chosen]
 
     def count(self, value: int, axis: int | None = None) -> Any:
-        """As `np.sum(dense == value, axis)`."""
+        """How many cells have a value: in all, for each label (axis 0) or for each instance (1)."""
         is_unlisted = value == self.unlisted
         counted = np.ones(len(self.values), bool) if is_unlisted else self.values == value
         found: Any

@@ -65,7 +65,10 @@ def plain_words(label: str, aliases: Mapping[str, str]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """Labels' names, their (L, m) vectors, which are seen, and named (L, L) similarities."""
+    """Labels' names, their (L, m) vectors, which are seen, and named (L, L) similarities.
+
+    They are the attributes `names`, `embeddings`, `seen` (a boolean mask) and `similarities`.
+    """
 
     names: tuple[str, ...]
     embeddings: Array
@@ -117,12 +120,19 @@ class Task:
     """
 
     train: Instances
+    """The training instances."""
     val: Instances
+    """The validation instances, which may be none. A method may train on them too."""
     sparse_train: SparseTargets
+    """The training targets, for a method that should run where a dense matrix does not fit."""
     sparse_val: SparseTargets
+    """The validation targets in the same form."""
     labels: Labels
+    """All labels, seen and unseen, in the dataset's order."""
     seed: int = 0
+    """The run's seed, with which Python, numpy and torch have been seeded."""
     device: str = "cpu"
+    """The device to train on. `precision` is that of `--precision`."""
     precision: Precision = "float32"
     on_log: OnLog | None = None
     label_first: bool = False
@@ -159,18 +169,22 @@ class Task:
 
     @cached_property
     def train_targets(self) -> Array:
+        """A boolean matrix that is True where a training instance has a seen label."""
         return read_only_view(self.sparse_train.dense() == PRESENT)
 
     @cached_property
     def train_ignored(self) -> Array:
+        """A boolean matrix of the same shape that is True at the ignored cells."""
         return read_only_view(self.sparse_train.dense() == IGNORED)
 
     @cached_property
     def val_targets(self) -> Array:
+        """As `train_targets`, for the validation instances."""
         return read_only_view(self.sparse_val.dense() == PRESENT)
 
     @cached_property
     def val_ignored(self) -> Array:
+        """As `train_ignored`, for the validation instances."""
         return read_only_view(self.sparse_val.dense() == IGNORED)
 
     def replace(self, **changes: Any) -> Self:
@@ -229,7 +243,7 @@ class Task:
         return self.replace(sparse_train=train, sparse_val=val)
 
     def log(self, **values: SupportsFloat) -> None:
-        """Add a point to the run's learning curve, and show it as progress."""
+        """Add a point to the learning curve, and show it as progress."""
         if self.on_log:
             self.on_log({name: float(value) for name, value in values.items()})
 

@@ -55,6 +55,7 @@ class Standardise(nn.Module):
         self.register_buffer("scale", torch.ones(dim))
 
     def adopt(self, scaler: Scaler) -> None:
+        """Take a fitted scaler's mean and scale."""
         self.mean.copy_(as_tensor(scaler.mean))
         self.scale.copy_(as_tensor(scaler.scale))
 
@@ -68,4 +69,5 @@ def weights_of(network: nn.Module) -> dict[str, Array]:
 
 
 def load_weights(network: nn.Module, weights: Mapping[str, Array]) -> None:
+    """Put what `weights_of` gave back into a network, as in `Method.load_state`."""
     network.load_state_dict({name: as_tensor(value) for name, value in weights.items()})

@@ -26,7 +26,10 @@ BatchLoss = Callable[[Tensor, Tensor, Tensor, Tensor], Tensor]
 
 @dataclass
 class NetworkMethod(Method):
-    """A method with the parameters that `Trainer` reads."""
+    """A method with the parameters that `Trainer` reads.
+
+    They are `lr`, `batch_size`, `epochs` and `patience`. It is `slow` unless it says otherwise.
+    """
 
     lr: PositiveFloat = 2e-3
     batch_size: PositiveInt = 64
@@ -37,7 +40,11 @@ class NetworkMethod(Method):
 
 
 class Trainer:
-    """Trains a method's network on a task. The method's own `score` validates each epoch."""
+    """Trains a method's network on a task. The method's own `score` validates each epoch.
+
+    It uses Adam, and stops early on the validation I-MAP. `loss` takes a batch's `(x, lengths,
+    positive, ignored)`.
+    """
 
     def __init__(
         self, method: NetworkMethod, network: nn.Module, task: Task, loss: BatchLoss
@@ -119,10 +126,12 @@ def validation_i_map(task: Task, scores: Array | Tensor) -> float | None:
 
 
 def adam(network: nn.Module, lr: float) -> torch.optim.Optimizer:
+    """The trainer's optimiser, for a loop of your own."""
     return torch.optim.Adam(network.parameters(), lr, fused=True)
 
 
 def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> float:
+    """Take one step of an optimiser on a loss, and return the loss's value."""
     optimiser.zero_grad()
     loss.backward()
     optimiser.step()
