@@ -1,4 +1,4 @@
-"""Measures under --dev how much tuning wins back from a bad default, for docs/tuning.md.
+"""Measures under --dev how much tuning wins back from a bad default, for results/tuning.md.
 
 `python results/source/recovery.py STORE`
 """

@@ -1,4 +1,4 @@
-"""Sets tuned methods against their defaults under --dev, for docs/tuning.md.
+"""Sets tuned methods against their defaults under --dev, for results/tuning.md.
 
 `python results/source/tuning.py STORE`, with the datasets in ZSBENCH_DATA.
 """

@@ -126,7 +126,17 @@ def coco(**given: Any) -> None:
 @release
 @shared.every_kind
 def nus_wide(**given: Any) -> None:
-    """NUS-WIDE's 925 seen tags and 81 unseen concepts, from its four archives of annotations."""
+    """NUS-WIDE's 925 seen tags and 81 unseen concepts, from its four archives of annotations.
+
+    A picture's id is its path in the lists, such as `actor/0002_174174086`. If the features are one
+    matrix in the order of Imagelist.txt, add `--ids Imagelist.txt`. The partition is the official
+    one.
+
+    The concepts' truth is from Groundtruth, which people judged. The seen labels are those of the
+    1,000 commonest Flickr tags that are not concepts, and a tag that the uploader did not give
+    counts as absent. One line of Labels_lake_Train.txt holds -1130179. It is read as 0, as in the
+    publishers' list of all labels.
+    """
     _import("nus-wide", **given)
 
 
@@ -137,7 +147,16 @@ def nus_wide(**given: Any) -> None:
 )
 @shared.every_kind
 def open_images(**given: Any) -> None:
-    """Open Images v4's trainable and unseen labels, from the folder with its annotations."""
+    """Open Images v4's trainable and unseen labels, from the folder with its annotations.
+
+    Confidence 1 is present and 0 is absent. A picture and a label that have no line were never
+    verified, so that cell is ignored. So is a pair that has both verdicts, with a warning. The
+    partition is the official one, and you may bring features for only some of the training
+    pictures.
+
+    Labels that share a name keep their MIDs too, as in `Snowshoe (/m/0l_yv)`. They get the same
+    vector unless you give one of them an alias.
+    """
     _import("open-images", **given)
 
 

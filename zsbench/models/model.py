@@ -102,6 +102,10 @@ class Model:
         `decide` gives all the labels above a threshold in place of the top `k`, and `steps` also
         says when each is on. `scores` names a CSV file for every score. Each other keyword is the
         command's flag of that name.
+
+        A frame's columns are joined by name, and its ids are its `id` column or its index. An
+        array, a list of arrays or other `Instances` must have the features in the order of
+        training.
         """
         from zsbench.reports.frames import Frame  # pandas is slow to import.
 
