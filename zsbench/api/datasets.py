@@ -14,7 +14,8 @@ from zsbench.registry.resolve import choose, choose_all, load_source
 from zsbench.reports.descriptions import DatasetInfo
 from zsbench.splits.file import record_of, write_splits
 from zsbench.study.config import read_study
-from zsbench.study.plan import dataset_name, trial_splits
+from zsbench.study.datasets import dataset_name
+from zsbench.study.plan import trial_splits
 
 AnyDataset = AnyPath | Dataset | DatasetSource
 AnyProtocol = AnyPath | Protocol

@@ -47,6 +47,7 @@ def run(
     # What is run. A study file's keys are plural, and the command's options are singular.
     dataset: AnyDataset | Sequence[AnyDataset] | None = None,
     datasets: AnyDataset | Sequence[AnyDataset] | None = None,
+    test_on: AnyDataset | None = None,
     method: AnyMethod | Sequence[AnyMethod] | None = None,
     methods: AnyMethod | Sequence[AnyMethod] | None = None,
     protocol: AnyProtocol | Sequence[AnyProtocol] | None = None,
@@ -99,7 +100,8 @@ def run(
     """Cross methods with datasets and protocols, as `zsbench run` does.
 
     `study` is a TOML file or a built-in study's name, and each keyword that is given replaces its
-    choice. With `dry_run`, nothing trains, and the result's tables list what would.
+    choice. With `test_on`, methods train on each dataset and are tested on that one.
+    With `dry_run`, nothing trains, and the result's tables list what would.
     Bad input raises `InputError`. A plugin's fault does not raise: see `Results.failures`.
     """
     # They are checked together with a study file's own, which they replace.

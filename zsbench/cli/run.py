@@ -22,6 +22,11 @@ from zsbench.cli.options import NEW_FILE
     metavar="SPEC_OR_FILE",
     help="Repeats.  [default: audioset-mini]",
 )
+@options.specs(
+    "--test-on",
+    metavar="SPEC_OR_FILE",
+    help="Train on each -d, and test on this dataset. Its labels that -d lacks are unseen.",
+)
 @options.specs("-m", "--method", help="A method or `all`. Repeats.")
 @options.specs(
     "--sweep",

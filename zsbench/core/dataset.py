@@ -195,7 +195,9 @@ class Dataset:
         """Such as "pictures" or "text". A leaderboard ranks within each kind too."""
         self.recipe = recipe
         self.test_put_away = False
-        self._row_digests = _row_digests(self.instances, "features")
+        self.tested_on: Dataset | None = None
+        """Where two datasets are joined for `--test-on`, the second one's part."""
+        self.row_digests = _row_digests(self.instances, "features")
         self._view_digests: dict[str, str] = {}
 
     def __len__(self) -> int:
@@ -285,7 +287,7 @@ class Dataset:
         """A digest of the content, without the embeddings, views and sources: a run reads few."""
         blocks = (block for _, block in self.sparse_targets.dense_blocks())
         targets = identity_of_blocks(blocks, np.int8, self.sparse_targets.shape)
-        per_row = [self._row_digests, targets, self.ids, self.groups, self.partition]
+        per_row = [self.row_digests, targets, self.ids, self.groups, self.partition]
         return digest(*per_row, self.instances.steps, self.labels, self.similarities)
 
     def with_labels(self, kept: Array) -> Self:
@@ -306,13 +308,13 @@ class Dataset:
         rest.instances = self.instances.take(kept)
         rest.sparse_targets, rest._dense_targets = self.sparse_targets.take(kept), None
         rest.partition = None if self.partition is None else read_only(self.partition[kept])
-        rest._row_digests = self._row_digests[kept]
+        rest.row_digests = self.row_digests[kept]
         rest._view_digests = {}
         return rest
 
     def without_test(self) -> Self:
         """The dataset with its `test` partition put away."""
-        if self.partition is None:
+        if self.partition is None or self.test_put_away:
             return self
         kept = self.partition != "test"
         if not kept.any():

@@ -86,6 +86,11 @@ class Instances:
         return self._features.dtype
 
     @property
+    def chunk_rows(self) -> int:
+        """How many rows their storage reads for any one of them."""
+        return getattr(self._features, "chunk_rows", 1)
+
+    @property
     def sources(self) -> Array | None:
         """Each instance's text, or the path of its picture or video, if the dataset keeps them."""
         if self.kept_sources is None:
@@ -176,7 +181,7 @@ class Instances:
         A file's chunk is read whole for any one of its rows. So chunks are shuffled, and rows
         then only within a window of many chunks.
         """
-        count, chunk_rows = len(self), getattr(self._features, "chunk_rows", 1)
+        count, chunk_rows = len(self), self.chunk_rows
         if chunk_rows == 1:
             order = np.arange(count) if rng is None else rng.permutation(count)
             return [order[start : start + size] for start in range(0, count, size)]
@@ -192,7 +197,7 @@ class Instances:
         """Yield (rows, x) once over all instances, in the order and type of their storage."""
         order = np.argsort(self._rows, kind="stable")
         size = max(1, _BLOCK_VALUES // (self.steps * self.dim))
-        size = max(size, getattr(self._features, "chunk_rows", 1))
+        size = max(size, self.chunk_rows)
         for start in range(0, len(self), size):
             rows = order[start : start + size]
             yield rows, self._read(rows)

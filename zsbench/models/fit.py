@@ -28,6 +28,7 @@ from zsbench.store.manifest import Manifest
 from zsbench.store.outcomes import Outcome
 from zsbench.store.watching import watched_fit
 from zsbench.study.config import Study
+from zsbench.study.datasets import recorded_source
 from zsbench.study.executors.placement import Device, Placement
 from zsbench.study.machine import Machine
 from zsbench.study.pairing import embedding_for
@@ -133,7 +134,12 @@ def fit_of_run(
     """How one run was trained. `wanted` has its name, or None, on each axis of the study."""
     outcome = _one_run(study, wanted)
     record, draw = study.datasets[outcome.dataset], Draw(study.seed, outcome.trial)
-    dataset = load_source(choose("dataset", record.source), study.dev)
+    if record.test_on and (all_labels or all_rows):
+        raise InputError(
+            "--all-labels and --all-rows need one dataset, and that study used --test-on: no "
+            "instance is annotated for the labels of both"
+        )
+    dataset = load_source(recorded_source(record, study.dev), study.dev)
     if dataset.fingerprint() != record.fingerprint:
         raise InputError(f"dataset {record.source} has changed since the study")
     spec = study.method_specs.get(outcome.method, outcome.method)

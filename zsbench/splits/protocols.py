@@ -202,7 +202,7 @@ def _seen_labels(
         if choice.unseen is not None:
             raise InputError("give unseen= or unseen_file=, not both")
         return ~np.isin(dataset.labels, _read_names(choice.unseen_file, dataset.labels))
-    if choice.unseen == "published":
+    if choice.unseen == "published" or (choice.unseen is None and dataset.tested_on):
         if dataset.published_unseen is None:
             raise InputError("the dataset names no published unseen labels: give unseen_file=")
         return ~np.isin(dataset.labels, dataset.published_unseen)

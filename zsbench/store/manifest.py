@@ -29,10 +29,17 @@ class TuningRecord(Frozen):
     selection: str
 
 
-class DatasetRecord(Frozen):
+class SourceRecord(Frozen):
     source: str
     """A spec or a path, from which the dataset can be loaded again."""
     is_file: bool = False
+
+
+class DatasetRecord(SourceRecord):
+    test_on: SourceRecord | None = None
+    """The dataset that was tested on, if `source` was only trained on."""
+    note: str = ""
+    """What tables say about how the two were joined."""
     fingerprint: str
     embeddings: dict[str, str]
     synthetic: bool
@@ -171,7 +178,11 @@ def _with_paths(
         )
         source = change_dataset(record.source) if is_file else record.source
         pictures = list(map(change, record.pictures))
-        datasets[name] = record.model_copy(update={"source": source, "pictures": pictures})
+        changes: dict[str, object] = {"source": source, "pictures": pictures}
+        if record.test_on and record.test_on.is_file:
+            tested = change_dataset(record.test_on.source)
+            changes["test_on"] = SourceRecord(source=tested, is_file=True)
+        datasets[name] = record.model_copy(update=changes)
     folders = {kind: change(folder) for kind, folder in manifest.folders.items()}
     return manifest.model_copy(update={"datasets": datasets, "folders": folders})
 

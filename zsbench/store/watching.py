@@ -258,6 +258,7 @@ def _read_sources(recording: Recording, _: _Caller, sources: Sources) -> None:
 
 def _holds_the_targets(other: Dataset, judged: Dataset) -> bool:
     """By content, so that a copy counts, and so does a file with other features."""
+    judged = judged.tested_on or judged
     places = {label: column for column, label in enumerate(other.labels)}
     if not (places.keys() >= set(judged.labels) and np.isin(judged.ids, other.ids).all()):
         return False

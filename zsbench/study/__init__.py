@@ -1,6 +1,6 @@
 """Turns a study into settings and runs, and the runs into outcomes."""
 
 __all__ = [
-    "config", "dry_run", "evaluation", "executors", "machine", "measures", "pairing", "plan",
-    "processes", "progress", "runner", "trial", "tuning", "until",
+    "config", "datasets", "dry_run", "evaluation", "executors", "machine", "measures", "pairing",
+    "plan", "processes", "progress", "runner", "trial", "tuning", "until",
 ]  # fmt: skip

@@ -152,6 +152,8 @@ class Study(BaseModel):
     data_kind: str = ""
     """Such as "pictures" or "text", for the filter of a leaderboard."""
     datasets: Requests = [Request("audioset-mini")]
+    test_on: Requests = []
+    """One dataset, on which the methods are tested after training on each of `datasets`."""
     protocols: Requests = [Request("ifs"), Request("lfs")]
     methods: Requests = []
     scenarios: Requests = [Request("gzsl"), Request("known"), Request("unseen")]
@@ -223,8 +225,10 @@ def study_from(table: Mapping[str, Any], path: Path | None, choices: Mapping[str
     given = _by_field(chosen)
     if path:  # A file does not say which release it was written for, so its meaning must not move.
         in_file.setdefault("datasets", ["kitchen"])
-    if "protocols" in given:  # The file quotes figures for its own protocol.
+    if given.keys() & {"protocols", "test_on"}:  # The file quotes figures for its own protocol.
         in_file.pop("published", None)
+    if "test_on" in in_file | given:
+        in_file.setdefault("protocols", ["ifs"])
     idle = [
         key for key in ("tune_budget", "tune_space", "tune_metrics", "selection") if key in given
     ]
@@ -239,6 +243,8 @@ def study_from(table: Mapping[str, Any], path: Path | None, choices: Mapping[str
     except ValidationError as error:
         from_file = error.errors()[0]["loc"][0] not in given
         raise InputError(f"{where if from_file else ''}{first_problem(error)}") from None
+    if len(study.test_on) > 1:
+        raise InputError("--test-on takes one dataset: run the study again for another")
     require_at_most("trials", study.trials, MOST_TRIALS)
     require_at_most("max_trials", study.max_trials, MOST_TRIALS)
     require_at_most("tune_budget", study.tune_budget, MOST_CANDIDATES)

@@ -7,8 +7,53 @@ from zsbench._utils.hashing import digest
 from zsbench.core.dataset import Dataset, DatasetSource, Recipe
 from zsbench.core.instances import FEATURES
 from zsbench.data.file import DatasetFile
-from zsbench.registry.resolve import Choice, load_source
-from zsbench.store.manifest import DatasetRecord
+from zsbench.registry.resolve import Choice, Request, choose, load_source
+from zsbench.store.manifest import DatasetRecord, SourceRecord
+from zsbench.study.transfer import join
+
+
+@dataclass
+class Transfer(DatasetSource):
+    """One dataset to train on, and another to test on."""
+
+    source: Choice[DatasetSource]
+    target: Choice[DatasetSource]
+    dev: bool
+
+    def load(self) -> Dataset:
+        source, target = load_source(self.source), load_source(self.target)
+        names = dataset_name(self.source, source), dataset_name(self.target, target)
+        try:
+            joined = join(source, target, self.dev)
+        except InputError as error:
+            raise InputError(
+                f"cannot train on {names[0]} and test on {names[1]}: {error}"
+            ) from None
+        joined.name = " to ".join(names)
+        return joined
+
+    def choice(self) -> Choice[DatasetSource]:
+        spec = f"{self.source.spec} to {self.target.spec}"
+        return Choice(self, spec, spec, frozenset(), Request(self))
+
+
+def dataset_name(source: Choice[DatasetSource], dataset: Dataset) -> str:
+    """A display name if there is one; else a file's own name, or a plugin's spec."""
+    names_itself = isinstance(source.plugin, DatasetFile | Transfer) and source.name == source.spec
+    return dataset.name if names_itself else source.name
+
+
+def recorded_source(record: DatasetRecord, dev: bool) -> Choice[DatasetSource]:
+    source = choose("dataset", record.source)
+    if record.test_on is None:
+        return source
+    return Transfer(source, choose("dataset", record.test_on.source), dev).choice()
+
+
+def _source_record(source: Choice[DatasetSource]) -> SourceRecord:
+    if isinstance(source.plugin, DatasetFile):
+        return SourceRecord(source=str(source.plugin.path), is_file=True)
+    return SourceRecord(source=source.spec)
 
 
 @dataclass(frozen=True)
@@ -49,9 +94,11 @@ class DatasetRef:
         plugin, dataset = self.source.plugin, self.load()
         entries = {FEATURES: dataset.instances, **dataset.instances.views}
         recipe = dataset.recipe or Recipe()
+        transfer = plugin if isinstance(plugin, Transfer) else None
         return DatasetRecord(
-            source=str(plugin.path) if isinstance(plugin, DatasetFile) else self.source.spec,
-            is_file=isinstance(plugin, DatasetFile),
+            **dict(_source_record(transfer.source if transfer else self.source)),
+            test_on=_source_record(transfer.target) if transfer else None,
+            note=dataset.description if transfer else "",
             fingerprint=self.fingerprint,
             embeddings=self.embeddings,
             synthetic=dataset.synthetic,

@@ -32,7 +32,7 @@ from zsbench.store.manifest import Manifest
 from zsbench.store.outcomes import MeasureRecord, Outcome, Value
 from zsbench.store.runs import RunInfo, Store, StoredRun, Truth
 from zsbench.study.config import Study, read_study
-from zsbench.study.datasets import DatasetRef
+from zsbench.study.datasets import DatasetRef, recorded_source
 
 ScoreAgain = Callable[[StoredRun], Iterable[Array]]
 """Gives the scores of all of a run's repeats, of which the store has only the first."""
@@ -203,7 +203,7 @@ def remeasure(manifest: Manifest, store: Store, scenarios: Any, metrics: Any) ->
     @cache
     def load(name: str) -> Dataset:
         known = manifest.datasets[name]
-        now = DatasetRef.of(choose("dataset", known.source), manifest.dev)
+        now = DatasetRef.of(recorded_source(known, manifest.dev), manifest.dev)
         return replace(now, fingerprint=known.fingerprint, embeddings=known.embeddings).load()
 
     def score_again(outcome: Outcome, stored: StoredRun) -> Iterator[Array]:

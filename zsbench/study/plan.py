@@ -16,7 +16,6 @@ from zsbench.core.method import Method, Space
 from zsbench.core.metric import Metric
 from zsbench.core.parameters import fresh
 from zsbench.core.split import Draw, Protocol, Split, draw_split, method_seed, without_left_out
-from zsbench.data.file import DatasetFile
 from zsbench.registry.resolve import Choice, MissingDataset, choose, choose_all, distinct_name
 from zsbench.splits.file import SavedSplits
 from zsbench.splits.leaks import Leak, find_leaks
@@ -25,9 +24,10 @@ from zsbench.store.manifest import DatasetRecord, LeakRecord, Manifest, QuotedRo
 from zsbench.store.outcomes import Benchmark, Outcome, Setting, SplitSummary
 from zsbench.store.runs import Store
 from zsbench.study.config import MOST_RUNS, Study, require_at_most
-from zsbench.study.datasets import DatasetRef
+from zsbench.study.datasets import DatasetRef, Transfer, dataset_name
 from zsbench.study.measures import Measure, choose_measures
 from zsbench.study.pairing import variants
+from zsbench.study.transfer import draw_transfer
 from zsbench.study.trial import Run
 from zsbench.study.tuning.search import Tuning
 from zsbench.study.tuning.selection import draw_tuning_splits
@@ -234,15 +234,13 @@ def _warn_of_leaks(dataset: str, protocol: str, leaks: list[Leak]) -> None:
 
 def _choose_datasets(study: Study, broken: list[str]) -> list[Choice[DatasetSource]]:
     try:
-        return choose_all("dataset", study.datasets, broken)
+        sources = choose_all("dataset", study.datasets, broken)
+        if not study.test_on:
+            return sources
+        target = choose("dataset", study.test_on[0])
+        return [Transfer(source, target, study.dev).choice() for source in sources]
     except MissingDataset as error:
         raise InputError(f"{error}\n{study.missing_data}".strip()) from None
-
-
-def dataset_name(source: Choice[DatasetSource], dataset: Dataset) -> str:
-    """A display name if there is one; else a file's own name, or a plugin's spec."""
-    from_file = isinstance(source.plugin, DatasetFile) and source.name == source.spec
-    return dataset.name if from_file else source.name
 
 
 def _plan_methods(study: Study, broken: list[str]) -> list[PlannedMethod]:
@@ -273,6 +271,7 @@ def trial_splits(
     trials = study.trials
     if isinstance(protocol.plugin, SavedSplits) and "trials" not in study.model_fields_set:
         trials = protocol.plugin.trials()
+    drawn = draw_transfer if dataset.tested_on else draw_split
     for trial in range(trials):
         draw = Draw(study.seed, trial)
-        yield draw, draw_split(fresh(protocol.plugin), protocol.spec, dataset, draw)
+        yield draw, drawn(fresh(protocol.plugin), protocol.spec, dataset, draw)
