@@ -28,7 +28,15 @@ ViewsRead = Literal["none", "regions", "any"]
 
 
 class Instances:
-    """Sequences of feature vectors, with their ids. Vector data is sequences of one step."""
+    """Sequences of feature vectors, with their ids. Vector data is sequences of one step.
+
+    `len()`, `steps` and `dim` are n, T and d. The values are as stored, so any scaling is the
+    method's choice. `ids`, `groups` and `lengths` have each instance's id, group and number of
+    valid steps, and `space` is the encoder that made the features, or None.
+
+    `axis` says whether the steps are `"time"` or `"regions"`, and `grid` has the regions' rows and
+    columns. `views` maps each view's name to `Instances` over the same rows.
+    """
 
     def __init__(
         self,
