@@ -91,6 +91,10 @@ class KernelTransfer(zsbench.Method):
 
     def _fit_kernels(self, task: zsbench.Task) -> Regressions:
         zsbench.require_size(task, labels=_MOST_LABELS)
+        if not task.sparse_train.count(1):
+            raise zsbench.Unsupported(
+                "it learns from seen labels, and none has a training positive"
+            )
         landmarks = Landmarks.draw(task.train, self.landmarks, self.sharpness, task.seed)
         self.scaler, self.points = landmarks.scaler, landmarks.points
         values, whitening = landmarks.of_instances(task.train), landmarks.whitening()

@@ -62,6 +62,15 @@ class RidgePath:
         predictions /= np.maximum(1 - leverage, 1e-6)
         return predictions
 
+    def discriminants(self, directions: Array, penalty: float) -> tuple[Array, Array]:
+        """(C + penalty)^-1 d for each row d, where C is the features' scatter.
+
+        They come as coefficients, with the spread of each one's values over the training rows.
+        """
+        solved = directions @ self.to_axes / (self.spectrum + penalty)
+        variances = np.square(solved) @ self.spectrum / self.count
+        return self.to_axes @ solved.T, np.sqrt(variances.clip(1e-20))
+
     def on_sample(self, targets: Array, penalty: float) -> Array:
         """The coefficients for centred targets of the sample alone."""
         gram = self.sample.T @ self.sample

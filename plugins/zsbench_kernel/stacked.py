@@ -11,8 +11,9 @@ from scipy.special import softmax
 
 import zsbench
 from zsbench import Array, Instances, Labels, SparseTargets, unit_length
+from zsbench_kernel import shots
 from zsbench_kernel.alignment import alignment, softmax_scale
-from zsbench_kernel.landmarks import mean_over_steps
+from zsbench_kernel.landmarks import Landmarks, mean_over_steps
 from zsbench_kernel.method import KernelTransfer, Regressions, log_sum_exp
 from zsbench_kernel.rehearsal import Rehearsal, rehearsals
 from zsbench_kernel.ridge import RidgePath
@@ -79,9 +80,16 @@ class Sample(NamedTuple):
     """The weight of self-training."""
 
 
+class Rehearsed(NamedTuple):
+    seen: Cells
+    unseen: Cells
+    stage: Callable[[Stack], shots.Stage] | None
+    """Takes the unseen labels' stack, once that is fitted. Only a task with shots has it."""
+
+
 @dataclass
 class StackedTransfer(KernelTransfer):
-    """Kernel transfer, seen labels' own classifiers and any joint space, stacked on one scale."""
+    """Kernel transfer, seen labels' own classifiers, a joint space and shots, stacked."""
 
     focus: PositiveFloat = 2.0
     smoothing: bool = True
@@ -90,8 +98,10 @@ class StackedTransfer(KernelTransfer):
     self_training: bool = True
 
     reads_views = "regions"  # type: ignore[assignment]
+    uses_shots = True
 
     whole_share = 0.0  # A saved model that lacks it scores by its steps alone.
+    with_shots = np.empty(0, int)  # The positions of the task's labels that have any.
 
     def fit(self, task: zsbench.Task) -> None:
         """The stacks learn from rehearsals of the task, on a sample of its training rows."""
@@ -108,15 +118,21 @@ class StackedTransfer(KernelTransfer):
             self._rehearse(task, rehearsal, features, sample)
             for rehearsal in rehearsals(task, sample.targets, groups)
         ]
-        seen, unseen = [cells for cells, _ in rehearsed], [cells for _, cells in rehearsed]
+        seen, unseen = [own.seen for own in rehearsed], [own.unseen for own in rehearsed]
         if len(features) < len(task.train) and not task.label_first:
             seen = [self._left_out(learnt, sample)]
         self._fit_stacks(seen, unseen, sample.trust, task.seed)
+        if task.has_shots:
+            stages = [own.stage(self.unseen_stack) for own in rehearsed if own.stage]
+            self._fit_shots(task, learnt.path, stages)
+
+    def _taught(self, task: zsbench.Task, rows: Array) -> Array:
+        """The taught labels' targets on some training rows."""
+        columns = np.isin(np.flatnonzero(task.labels.seen), self.taught)
+        return task.sparse_train.take(rows, columns).dense()
 
     def _sample(self, task: zsbench.Task, rows: Array) -> Sample:
-        columns = np.isin(np.flatnonzero(task.labels.seen), self.taught)
-        targets = task.sparse_train.take(rows, columns).dense()
-        instances = task.train.take(rows)
+        targets, instances = self._taught(task, rows), task.train.take(rows)
         if not self.open_vocabulary:
             return Sample(targets, self._aligned(instances, self.words[:0]))
         self.scale = softmax_scale(instances, self.words)
@@ -160,7 +176,7 @@ class StackedTransfer(KernelTransfer):
 
     def _rehearse(
         self, task: zsbench.Task, rehearsal: Rehearsal, features: Array, sample: Sample
-    ) -> tuple[Cells, Cells]:
+    ) -> Rehearsed:
         """Fit a copy to a rehearsal, and gather its evidence on the seen and the unseen labels."""
         taught, held, train, test = rehearsal
         places = self.taught[taught | held]
@@ -177,8 +193,19 @@ class StackedTransfer(KernelTransfer):
         if task.labels.seen.all():  # Every label that is asked about will be new, with no rival.
             copy.rivals = copy.rivals[:0]
         gather = copy._gatherer(labels, self_trained=sample.trust > 0)
-        seen, unseen, _ = gather(features[test] - copy.centre, sample.aligned[np.ix_(test, places)])
-        return Cells(seen, answers[:, taught]), Cells(unseen, answers[:, held])
+        values = features[test] - copy.centre
+        seen, unseen, _ = gather(values, sample.aligned[np.ix_(test, places)])
+
+        def stage(stack: Stack) -> shots.Stage:
+            own, hidden = features[train] - copy.centre, sample.targets[np.ix_(train, held)]
+            examples = shots.Examples(
+                own, stacked_logits(stack, gather(own, aligned)[1]), known, hidden
+            )
+            tested = shots.Rows(values, stacked_logits(stack, unseen), copy._lifts(values))
+            return shots.Stage(learnt.path, examples, tested, answers[:, held])
+
+        cells = Cells(seen, answers[:, taught]), Cells(unseen, answers[:, held])
+        return Rehearsed(*cells, stage if task.has_shots else None)
 
     def _left_out(self, learnt: Regressions, sample: Sample) -> Cells:
         """Evidence on the taught labels from all training rows, where a rehearsal has too few."""
@@ -216,6 +243,21 @@ class StackedTransfer(KernelTransfer):
         if trust:
             self_trained = stack(unseen, slopes | _SELF_TRAINING_SLOPES)
             self.unseen_stack = blended(self_trained, self.new_stack, trust)
+
+    def _fit_shots(self, task: zsbench.Task, path: RidgePath, stages: list[shots.Stage]) -> None:
+        """A second stack, on top of the zero-shot logit, so that no other label's scores change."""
+        rows = np.flatnonzero(task.shots.count(-1, axis=1) < len(task.labels))
+        columns = np.flatnonzero(task.shots.count(-1, axis=0) < len(task.train))
+        instances, revealed = task.train.take(rows), task.shots.take(rows, columns).dense()
+        values = Landmarks(self.scaler, self.points, self.sharpness).of_instances(instances)
+        logits = self.score(instances, task.labels.take(columns))
+        examples = shots.Examples(values - self.centre, logits, self._taught(task, rows), revealed)
+        self.lesson = shots.lesson_of(path, examples)
+        self.shot_stacks = shots.stacks_for(revealed, stages, task.seed)
+        self.with_shots = columns
+
+    def _lifts(self, values: Array) -> Array:
+        return np.exp(log_probabilities(values @ self.own_weights, self.frequency)) / self.frequency
 
     def _kinds(self, labels: Labels) -> tuple[Array, Array, Array]:
         """Masks of the labels that were taught, of the task's other labels, and of new ones."""
@@ -279,11 +321,19 @@ class StackedTransfer(KernelTransfer):
         stacks = self.seen_stack, self.unseen_stack, self.new_stack
         gather = self._gatherer(labels, "self-trained" in self.unseen_stack)
         aligned = self._aligned(instances, labels.embeddings[kinds[-1]])
+        places = self._places(labels)
+        few_shot = np.isin(places, self.with_shots)
+        chosen = np.searchsorted(self.with_shots, places[few_shot])
 
         def logits(values: Array, aligned: Array) -> Array:
             found = np.empty((len(values), len(labels)), np.float32)
             for kind, stack, evidence in zip(kinds, stacks, gather(values, aligned), strict=True):
                 found[:, kind] = stacked_logits(stack, evidence)
+            if few_shot.any():
+                own = shots.Rows(values, found[:, few_shot], self._lifts(values))
+                found[:, few_shot] = shots.few_shot_logits(
+                    self.lesson, self.shot_stacks, chosen, own
+                )
             return found
 
         for rows, values, valid in self._step_values(instances):

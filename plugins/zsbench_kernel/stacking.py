@@ -1,7 +1,7 @@
 """A logistic regression over a few kinds of evidence about a cell, which all labels share."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -59,7 +59,8 @@ def fit_stack(parts: Sequence[Cells], slopes: Mapping[str, Slope], seed: int) ->
     return dict(zip([*slopes, "intercept"], found.tolist(), strict=True))
 
 
-def stacked_logits(stack: Stack, evidence: Mapping[str, Array]) -> Array:
+def stacked_logits(stack: Mapping[str, Any], evidence: Mapping[str, Array]) -> Array:
+    """A slope is a number, or has one for each label."""
     terms = (slope * evidence[name] for name, slope in stack.items() if name != "intercept")
     return np.asarray(sum(terms, np.float32(stack["intercept"])))
 
