@@ -63,6 +63,39 @@ def program():
     return find
 
 
+@pytest.fixture(scope="module")
+def browser(program):
+    """One for a module. Kept for longer, its event loop would be in the way of Dask's tests."""
+    from playwright.sync_api import sync_playwright
+
+    chromium = program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture(params=[1280, 375], ids=["desktop", "phone"])
+def open_page(browser, request):
+    """Open a file at each width. The test fails if the page raises an error or asks for more."""
+    window = browser.new_context(
+        viewport={"width": request.param, "height": 800},
+        permissions=["clipboard-read", "clipboard-write"],
+        offline=True,
+    )
+    faults = []
+
+    def open_file(path, fragment=""):
+        address, page = Path(path).absolute().as_uri(), window.new_page()
+        own = ("data:", "blob:", address)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda asked: asked.url.startswith(own) or faults.append(asked.url))
+        page.goto(address + fragment)
+        return page
+
+    yield open_file
+    window.close()
+    assert faults == []
+
+
 @pytest.fixture(scope="session")
 def small_kitchen():
     return zsbench.load_dataset("kitchen:instances=240,labels=16,steps=6,dim=12")

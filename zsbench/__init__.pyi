@@ -22,6 +22,7 @@ from .api.reports import StoreUsage as StoreUsage
 from .api.reports import check as check
 from .api.reports import compare as compare
 from .api.reports import leaderboard as leaderboard
+from .api.reports import mistakes as mistakes
 from .api.reports import report as report
 from .api.reports import store_usage as store_usage
 from .api.studies import load_results as load_results
@@ -67,7 +68,7 @@ from .reports.evaluation import Evaluation as Evaluation
 from .reports.frames import Frame as Frame
 from .reports.leaderboard import Leaderboard as Leaderboard
 from .reports.results import Results as Results
-from .reports.results import Row as Row
+from .reports.rows import Row as Row
 from .splits.file import SplitRecord as SplitRecord
 from .store.outcomes import Outcome as Outcome
 from .store.runs import StoredRun as StoredRun

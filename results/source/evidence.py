@@ -9,7 +9,7 @@ from tabulate import tabulate
 
 from zsbench import Results
 from zsbench.reports.compare import Paired, Resampler, paired
-from zsbench.reports.results import Row, summarise
+from zsbench.reports.rows import Row, summarise
 from zsbench.reports.statistics import Estimate, holm
 from zsbench.store.outcomes import MeasureRecord, Outcome
 

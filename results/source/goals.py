@@ -8,7 +8,7 @@ from typing import NamedTuple
 from evidence import Evidence, grid, span, with_sem
 
 from zsbench.reports.compare import Paired
-from zsbench.reports.results import Row
+from zsbench.reports.rows import Row
 
 OURS = ("kernel-transfer", "stacked-transfer")
 TRAINING_FREE = ("cosine", "local-cosine", "sparc")

@@ -31,7 +31,7 @@ def test_each_kind_has_its_own_block_and_its_own_best():
     assert strict == ["eszsl", "prior †"]
     assert marked == ["cosine §", "local-cosine §", "calibrated:method=cosine §"]
     assert all(any(line[2].bold for line in block) for block in table.blocks)
-    assert "not strictly zero-shot" in table.notes[0]
+    assert any("not strictly zero-shot" in line for line in table.key)
     assert [row["open_vocabulary"] for row in results.records()] == [True, False, True, False, True]
     assert r"cosine \S{}" in results.table("latex")
 

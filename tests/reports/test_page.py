@@ -1,123 +1,227 @@
-"""The page in a real browser, saved plots, and LaTeX in a real compiler."""
+"""The report page in a real browser, at the widths of a desktop and of a phone."""
 
-import subprocess
+import base64
+import csv
+import re
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
+from PIL import Image
 
 import samples
 import zsbench
-from zsbench.reports.html.page import linear_ticks, log_ticks
-from zsbench.reports.html.plots import gather
-from zsbench.reports.html.report import Page
 
-ODD = '_<img src=x onerror="window.hit=1"> $\\frac$ & 5% {a}#^~[1]'
-PLOTS = ["scores", "sweep-1", "time", "trade-off", "learning", "labels", "segments"]
+ODD = '=<img src=x onerror="window.hit=1"></script> $\\frac$ & 5%, {a}#^~[1]'
+
+slow = pytest.mark.slow
+
+
+@dataclass
+class Learner(samples.Ridge):
+    def fit(self, task):
+        super().fit(task)
+        for epoch in range(3):
+            task.log(epoch=epoch, loss=1 / (1 + epoch), val_loss=2 / (1 + epoch))
+
+
+class Built(NamedTuple):
+    results: zsbench.Results
+    path: Path
+
+
+def build(folder, pictures=(), **study):
+    results = zsbench.run(out=folder / "runs", scenario="unseen", metric="l-map", **study)
+    zsbench.report(results, html=folder / "page.html", pictures=pictures)
+    return Built(results, folder / "page.html")
 
 
 @pytest.fixture(scope="module")
-def results(tmp_path_factory):
+def full(tmp_path_factory):
+    """A sweep with a floor, with pictures, and with a label that has over 1,000 positives."""
+    folder = tmp_path_factory.mktemp("full")
     labels = [f"{ODD} {number}" for number in range(12)]
-    data = samples.dataset(steps=3, labels=labels, name=ODD, synthetic=True)
-    methods = [
-        "prior",
-        {"spec": samples.QUICK_JLRE, "name": ODD},
-        *(f"eszsl:label_penalty={penalty}" for penalty in (10, 0.1)),
-        "taep-h",
+    made = samples.entries(count=1500, labels=labels, name=ODD, synthetic=True)
+    made["targets"][:1400, 0] = 1
+    (folder / "photos").mkdir()
+    for name in made["ids"][::10]:
+        Image.new("RGB", (60, 30), "teal").save(folder / f"photos/{name}.jpg")
+    methods = [Learner(), Learner(1e4), {"spec": "prior", "name": ODD}, "taep-h"]
+    study = {"dataset": zsbench.Dataset(**made), "protocol": "ifs:test=1200", "trials": 3}
+    return build(folder, folder / "photos", method=methods, **study)
+
+
+@pytest.fixture(scope="module")
+def bare(tmp_path_factory):
+    """Two datasets and a protocol's sweep, with no stored scores."""
+    datasets = [samples.dataset(name="first"), samples.dataset(seed=1, name="second")]
+    study = {"protocol": ["ifs", "ifs:annotated=0.5"], "trials": 2, "keep_scores": False}
+    methods = [samples.Ridge, "prior"]
+    return build(tmp_path_factory.mktemp("bare"), dataset=datasets, method=methods, **study)
+
+
+def unfolded(page, title):
+    part = page.locator("details", has=page.get_by_text(title, exact=True)).first
+    if part.get_attribute("open") is None:
+        part.locator("summary").click()
+    return part
+
+
+def svg_of(image):
+    return base64.b64decode(image.get_attribute("src").partition(",")[2]).decode()
+
+
+def texts_in(image):
+    return re.findall(r">([^<]+)</text>", svg_of(image))
+
+
+@slow
+def test_all_fits_the_window_figures_can_be_read_and_names_stay_text(open_page, full):
+    page = open_page(full.path)
+    page.evaluate("document.querySelectorAll('details').forEach((own) => own.open = true)")
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert page.evaluate("window.hit") is None
+    assert page.locator("h2").inner_text() == f"{ODD} (synthetic), ifs:test=1200"
+    assert page.locator(".label").first.text_content().startswith(ODD)
+    images = page.locator(".panels img").all()
+    assert len(images) == 9  # Sweep, scores, time, trade-off, two curves, and three of labels.
+    for image in images:
+        svg = svg_of(image)
+        scale = image.bounding_box()["width"] / float(re.search(r'width="([\d.]+)pt', svg)[1])
+        assert min(map(float, re.findall(r"font(?:-size)?: ([\d.]+)px", svg))) * scale >= 11
+        assert image.evaluate("(image) => image.naturalWidth") > 0
+
+
+@slow
+def test_it_says_whether_the_best_is_ahead_as_compare_does(open_page, full, bare):
+    answers = set()
+    for results, path in (full, bare):
+        verdicts = open_page(path).locator(".verdict").all_inner_texts()
+        rows = results.frame.dropna(subset="mean").groupby(["dataset", "protocol"], sort=False)
+        pairs = zsbench.compare(results).set_index(["dataset", "protocol", "method", "against"])
+        for verdict, (where, own) in zip(verdicts, rows, strict=True):
+            two = own.sort_values("mean").method[-2:].sort_index()
+            pair = pairs.loc[(*where, *two)]
+            low, high = sorted(100 * np.sign(pair.difference) * pair[["low_here", "high_here"]])
+            assert f"interval is {low:+z.1f} to {high:+z.1f}" in verdict
+            assert ("Yes" in verdict, "No:" in verdict) == (low > 0, low <= 0)
+            assert ("In general" in verdict) == (results is full.results)
+            answers.add(low > 0)
+    assert answers == {True, False}
+
+
+@slow
+def test_numbers_sort_as_numbers_and_a_name_stays_in_view(open_page, full):
+    page = open_page(full.path)
+    scores = page.locator("table").first
+    for descending in (True, False):
+        scores.get_by_role("button", name="L-MAP").click()
+        *texts, last = scores.locator("td:nth-child(3)").all_inner_texts()
+        means = [float(text.split()[0]) for text in texts]
+        assert (means, last) == (sorted(means, reverse=descending), "skipped")
+    table = unfolded(page, "AP of each label")
+    table.get_by_role("button", name="Positives").click()
+    texts = table.locator("tbody").last.locator("td:nth-child(4)").all_inner_texts()
+    counts = [int(text.split("–")[0].replace(",", "")) for text in texts]
+    assert counts == sorted(counts, reverse=True)
+    assert counts[0] > 1000
+    table.locator(".scroll").evaluate("(box) => box.scrollLeft = 10000")
+    assert table.locator("td.name").first.bounding_box()["x"] >= 0
+
+
+@slow
+def test_a_table_is_copied_in_three_formats(open_page, full):
+    page = open_page(full.path)
+
+    def copied(form):
+        page.locator(".grid").first.get_by_role("button", name=form).click()
+        return page.evaluate("navigator.clipboard.readText()")
+
+    assert copied("Markdown") == full.results.table("markdown")
+    assert copied("LaTeX") == full.results.table("latex")
+    header, first, _, floor, _ = csv.reader(copied("CSV").splitlines())
+    assert header == ["Scenario", "Method", "L-MAP", "L-MAP SEM"]
+    row = full.results.rows[0]
+    assert first == ["unseen", "Learner", f"{100 * row.mean:.1f}", f"{100 * row.sem:.1f}"]
+    assert floor[:2] == ["unseen", f"'{ODD} †"]
+    bold = page.locator(".grid").first.locator(".best").all_inner_texts()
+    assert bold == re.findall(r"\*\*(.*?)\*\*", full.results.table("markdown")) != []
+
+
+@slow
+def test_a_sweep_has_its_key_and_is_downloaded(open_page, full):
+    page = open_page(full.path)
+    sweep = unfolded(page, "Sweep of alpha")
+    assert {"alpha", "Learner", "Synthetic data"} <= set(texts_in(sweep.locator("img")))
+    with page.expect_download() as download:
+        sweep.get_by_text("Download SVG").click()
+    assert download.value.suggested_filename.endswith("sweep-alpha-1.svg")
+    assert download.value.path().read_text("utf-8") == svg_of(sweep.locator("img"))
+
+
+@slow
+def test_learning_curves_and_the_worst_mistakes_are_shown(open_page, full):
+    page = open_page(full.path)
+    curve = unfolded(page, "Learning curves").locator("img").first
+    assert curve.is_visible()
+    assert {"Learner", "epoch", "loss", "val_loss"} <= set(texts_in(curve))
+    worst = unfolded(page, "Worst mistakes")
+    assert worst.locator("img").first.evaluate("(image) => image.naturalWidth") == 180
+    captions = " ".join(worst.locator("figcaption").all_inner_texts())
+    assert ("but ranks above" in captions, "but ranks below" in captions) == (True, True)
+
+
+@slow
+def test_the_error_analysis_exports_what_the_command_lists(open_page, full):
+    page = open_page(full.path)
+    errors = unfolded(page, "Error analysis")
+    steps = [
+        ("fails", "Learner:alpha=10000.0", {"fails": "Learner:alpha=10000.0"}),
+        ("succeeds", "Learner", {"succeeds": "Learner"}),
+        ("trial", "2", {"trial": 2}),
+        ("label", f"{ODD} 3", {"label": f"{ODD} 3"}),
     ]
-    out = tmp_path_factory.mktemp("store")
-    return zsbench.run(dataset=data, method=methods, protocol="ifs", trials=2, out=out)
+    choices, counts = {}, []
+    for field, option, more in steps:
+        errors.locator(f"[name={field}]").select_option(label=option)
+        expected = zsbench.mistakes(full.results, **(choices := choices | more)).result
+        counts.append(len(expected.records()))
+        assert errors.locator("output").inner_text().startswith(f"{counts[-1]:,} mistake")
+    assert counts[0] > counts[1] > counts[2] > counts[3] > 0
+    assert errors.locator("tbody tr").count() == min(25, counts[-1])
+    with page.expect_download() as download:
+        errors.get_by_text("Export all as CSV").click()
+    exported = download.value.path().read_text("utf-8").splitlines()
+    without_score = [line.rpartition(",")[0] for line in expected.table("csv").splitlines()]
+    assert sorted(exported) == sorted(without_score)
 
 
-@pytest.mark.slow
-def test_the_page_stands_alone_sorts_and_keeps_names_as_text(cli, results, program):
-    cli("report", results.store.folder, "--html", "page.html")
-    address, requests, errors = Path("page.html").absolute().as_uri(), [], []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"))
-        page = browser.new_page()
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto(address)
-        assert ([url for url in requests if not url.startswith("data:")], errors) == ([address], [])
-        drawn = page.evaluate("[...document.images].map((image) => image.naturalWidth > 0)")
-        assert drawn == [True] * len(PLOTS)
-        assert page.evaluate("window.hit") is None
-        assert page.locator("h2").inner_text() == f"{ODD} (synthetic), ifs"
-        assert page.locator(".label").first.text_content().startswith(ODD)
-
-        table = page.locator("table").first
-        column = table.locator("tbody").first.locator("td:nth-child(3)")
-        for descending in (True, False):
-            table.get_by_role("button", name="L-MAP").click()
-            *scores, last = column.all_inner_texts()
-            means = [float(text.split()[0]) for text in scores]
-            assert (means, last) == (sorted(means, reverse=descending), "skipped")
-        assert len(set(means)) > 2
+@slow
+def test_two_datasets_and_a_protocols_sweep_are_drawn_without_scores(open_page, bare):
+    page = open_page(bare.path)
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    side_by_side = page.locator(".overview").first.locator("th").all_inner_texts()
+    assert side_by_side == ["Method", "first", "second"]
+    page.get_by_role("link", name="second, across protocols").click()
+    assert {"annotated", "Ridge"} <= set(texts_in(page.locator(":target img")))
+    page.get_by_role("link", name="second, ifs", exact=True).click()
+    second = page.locator(":target")
+    (row,) = bare.results.frame.query(
+        "dataset == 'second' and protocol == 'ifs' and method == 'Ridge'"
+    ).itertuples()
+    assert f"{100 * row.mean:.1f} ±" in second.locator("tbody tr").first.inner_text()
+    assert second.locator("img").count() == 2
+    assert "--keep-scores" in second.locator(".problem").inner_text()
+    terms = unfolded(page, "What the terms mean").locator("dt").all_inner_texts()
+    assert {"L-MAP", "unseen, ZSL", "ifs, IFS", "annotated", "SEM", "trial"} <= set(terms)
+    assert "lfs, LFS" not in terms
 
 
-@pytest.mark.parametrize(
-    ("format", "magic"), [("pdf", b"%PDF"), pytest.param("png", b"\x89PNG", marks=pytest.mark.slow)]
-)
-def test_plots_are_saved(cli, results, format, magic):
-    cli("report", results.store.folder, "--plots", "plots", "--plot-format", format)
-    for slug in PLOTS:
-        (path,) = Path("plots").glob(f"*-ifs-{slug}.{format}")
-        assert path.read_bytes().startswith(magic)
-
-
-@pytest.mark.parametrize("values", [[0.3], [0.31, 0.38], [2, 9], [0.001, 900], [1, 10]], ids=str)
-@pytest.mark.parametrize("ticks_of", [log_ticks, linear_ticks])
-def test_a_few_ticks_enclose_the_values(ticks_of, values):
-    ticks = ticks_of(values)
-    assert 2 <= len(ticks) <= 9
-    assert ticks[0] <= min(values) <= max(values) <= ticks[-1]
-
-
-def test_the_time_plot_has_ticks_when_its_times_are_close():
-    results = zsbench.run(dataset=samples.dataset(), method="eszsl", protocol="ifs", trials=1)
-    (plot,) = (plot for plot in Page(results).sections[0].plots if plot.slug == "time")
-    low, high = plot.figure.axes[0].get_xlim()
-    assert sum(low <= tick <= high for tick in plot.figure.axes[0].get_xticks()) >= 2
-
-
-def test_what_the_page_shows_comes_from_the_stored_scores(results):
-    trials = [outcome for outcome in results.outcomes if outcome.name == ODD]
-    view, run = gather(results, trials, 5), results.stored_run(trials[0])
-    sample = view.samples[0]
-    scores = dict(zip(run.truth.labels, run.scores[list(run.ids).index(sample.id)], strict=True))
-    assert [p.label for p in sample.top] == sorted(scores, key=scores.get, reverse=True)[:5]
-    assert {p.seen for p in sample.truth} == {True, False}
-    for label, steps in sample.steps.items():
-        assert steps.mean() == pytest.approx(scores[label.label], abs=1e-5)
-
-    l_map = samples.values(results)["ifs", samples.QUICK_JLRE, "unseen", "l-map"]
-    assert [points[:, 1].mean() for points in view.label_points] == pytest.approx(l_map)
-    words = zsbench.unit_length(samples.entries()["embeddings"]["words"])
-    nearest = (words[~run.truth.seen] @ words[run.truth.seen].T).max(axis=1)
-    np.testing.assert_allclose(view.label_points[0][:, 0], nearest, atol=1e-6)
-
-
-@pytest.mark.parametrize("methods", [["prior"], ["taep-h"]], ids=["a floor", "all skipped"])
-def test_a_page_with_little_to_show_is_still_written(cli, methods):
-    zsbench.run(dataset=samples.dataset(), method=methods, protocol="supervised", trials=1)
-    cli("report", "--html", "page.html")
-    assert methods[0] in Path("page.html").read_text(encoding="utf-8")
-
-
-@pytest.mark.slow
-def test_latex_tables_compile(cli, results, program):
-    commands = [["report"], ["report", "--trade-off"], ["compare"]]
-    tables = [cli(*c, results.store.folder, "--format", "latex").stdout for c in commands]
-    Path("paper.tex").write_text(
-        "\\documentclass{article}\\usepackage{booktabs}\\begin{document}\n"
-        + "\n".join(tables)
-        + "\\end{document}\n",
-        encoding="utf-8",
-    )
-    command = [program("pdflatex"), "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
-    compiled = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    assert compiled.returncode == 0, compiled.stdout
-    assert Path("paper.pdf").stat().st_size
+@pytest.mark.parametrize("method", ["prior", "taep-h"], ids=["a floor", "all skipped"])
+def test_a_page_with_little_to_show_is_written_and_no_table_is_printed(cli, method):
+    study = {"protocol": "supervised", "trials": 1, "scenario": "gzsl", "metric": "l-map"}
+    zsbench.run(dataset=samples.dataset(), method=method, **study)
+    assert cli("report", "--html", "page.html").stdout == "Wrote page.html\n"
+    assert method in Path("page.html").read_text(encoding="utf-8")

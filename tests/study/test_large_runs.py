@@ -132,8 +132,9 @@ def test_reports_that_need_scores_say_how_to_get_them(cli):
     printed = cli("run", *STUDY, "--no-scores").stdout
     assert cli("report").stdout == printed
     cli("compare")
-    for option in (["--per-label"], ["--trade-off"], ["--metric", "voc-map"], ["--html", "a.html"]):
+    for option in (["--per-label"], ["--trade-off"], ["--metric", "voc-map"]):
         assert "again with --keep-scores" in cli("report", *option, status=2).stderr
+    assert "again with --keep-scores" in cli("mistakes", status=2).stderr
     assert "0 to run" in cli("run", *STUDY, "--no-scores", "--dry-run").stdout
     assert "4 to run" in cli("run", *STUDY, "--dry-run").stdout
 

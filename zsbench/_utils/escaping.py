@@ -1,6 +1,7 @@
 """Keeps users' text as text in each kind of output."""
 
 import re
+import unicodedata
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 _UNDECODED = re.compile(r"[\udc80-\udcff]")
@@ -19,8 +20,15 @@ _LATEX = {
     "†": r"\dag{}",
     "‡": r"\ddag{}",
     "§": r"\S{}",
+    "¶": r"\P{}",
     "–": "--",
+    "−": "$-$",
+    "△": r"$^\bigtriangleup$",
+    "▽": r"$^\bigtriangledown$",
 }
+# What pdflatex sets with no package: these signs, and Latin letters with these accents.
+_LATEX_SIGNS = "ßæÆœŒøØłŁ‘’“”—…°×·©"  # noqa: RUF001
+_LATEX_ACCENTED = re.compile(r"[A-Za-z][\u0300-\u0304\u0306-\u0308\u030a-\u030c\u0327]")
 
 
 def printable(text: str) -> str:
@@ -38,7 +46,20 @@ def escape_markdown(text: str) -> str:
 
 
 def escape_latex(text: str) -> str:
-    return printable(text).replace("--", "-\0-").translate(str.maketrans(_LATEX | {"\0": "{}"}))
+    parted = re.sub("-(?=-)", "-\0", printable(text))
+    return "".join("{}" if own == "\0" else _latex_character(own) for own in parted)
+
+
+def _latex_character(character: str) -> str:
+    if character in _LATEX or character.isascii() or character in _LATEX_SIGNS:
+        return _LATEX.get(character, character)
+    if character < "\u0180" and _LATEX_ACCENTED.fullmatch(unicodedata.normalize("NFD", character)):
+        return character
+    greek = re.fullmatch(r"GREEK SMALL LETTER (?!OMICRON)(\w+)", unicodedata.name(character, ""))
+    if greek and "\u03b1" <= character <= "\u03c9":
+        return f"$\\{greek[1].lower().replace('lamda', 'lambda')}$"
+    # XeLaTeX and LuaLaTeX take any character, but pdflatex would stop at this one.
+    return rf"{{\ifdefined\Umathcode {character}\else[U+{ord(character):04X}]\fi}}"
 
 
 def escape_cell(text: str) -> str:

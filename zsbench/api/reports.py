@@ -4,28 +4,36 @@ Each function imports what only it needs, since pandas, scipy and matplotlib are
 """
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from zsbench._utils.errors import InputError, unknown
 from zsbench._utils.files import AnyPath, expanded, files_under, reserve_output, write_text
+from zsbench._utils.lists import as_list
 from zsbench._utils.overwriting import guarding_inputs
 from zsbench.api.studies import AnyMetric, AnyScenario, load_results
+from zsbench.reports.figures import FIGURES
+from zsbench.reports.marking import Marking
+from zsbench.reports.parameters import display_names, method_meant
 from zsbench.reports.render import Record, Tabular
 from zsbench.reports.results import Results
 from zsbench.reports.tables import Table, cells
 from zsbench.store.manifest import Usage, megabytes
+from zsbench.store.outcomes import MeasureRecord, Outcome
 from zsbench.store.runs import Store
 from zsbench.study.measures import remeasure
 from zsbench.study.progress import choose_progress
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from zsbench.gate.output import Check
+    from zsbench.reports.figures.study import StudyPlots
     from zsbench.reports.frames import Frame
-    from zsbench.reports.html.report import Page
     from zsbench.reports.leaderboard import Leaderboard
 
 Scenarios = AnyScenario | Sequence[AnyScenario]
@@ -61,37 +69,49 @@ def compare(
 
 @dataclass(frozen=True, repr=False)
 class Report(Tabular):
-    """It shows the tables that were asked for. `html` is the page, with all tables and plots."""
+    """It shows the tables that were asked for. `html` is the page, with the `figures` in it."""
 
     results: Results
     shown: Tabular
-    k: int | None
+    label: str | None
     pictures: list[Path]
+    _make_plots: Callable[[], "StudyPlots"]
 
     def tables(self) -> Sequence[Table]:
-        return self.shown.tables()
+        return [replace(table, label=self.label or "") for table in self.shown.tables()]
 
     def records(self) -> Sequence[Record]:
         return self.shown.records()
 
     @cached_property
     def html(self) -> str:
-        return self._page.html()
-
-    @cached_property
-    def _page(self) -> "Page":
         from zsbench.reports.html.report import Page
 
-        return Page(self.results, self.k, self.pictures)
+        return Page(self._plots, self.pictures).html()
+
+    @cached_property
+    def figures(self) -> dict[str, "Figure"]:
+        """Matplotlib figures, by the names of their files."""
+        return dict(self._plots.figures())
+
+    @cached_property
+    def _plots(self) -> "StudyPlots":
+        return self._make_plots()
 
 
 def report(
     results: Results | AnyPath = "results/runs",
     *,
+    layout: Literal["blocks", "paper"] | None = None,
+    against: str | None = None,
+    interval: Literal["here", "general"] = "here",
+    label: str | None = None,
+    latex_name: Mapping[str, str] | Sequence[tuple[str, str]] = (),
     html: AnyPath | None = None,
     pictures: AnyPath | Sequence[AnyPath] = (),
     plots: AnyPath | None = None,
-    plot_format: Literal["pdf", "png"] = "pdf",
+    plot_format: Literal["pdf", "svg", "png"] = "pdf",
+    figure: str | Sequence[str] = (),
     trade_off: bool = False,
     per_label: bool = False,
     k: int | None = None,
@@ -99,45 +119,134 @@ def report(
     metric: Metrics = (),
     manifest: str | None = None,
 ) -> Report:
-    """Make the tables and the page of a finished study, as `zsbench report` does.
+    """Make the tables, the figures and the page of a finished study, as `zsbench report` does.
 
     `results` are those of `run`, or a store's folder, in which `manifest` may name an earlier
-    command. The page is written to `html`, with thumbnails from the folders or archives in
-    `pictures`, and each plot is saved in the folder `plots`. The tables are the study's, under
-    another `scenario` or `metric` if you give one; or the seen-unseen `trade_off` among each
-    instance's `k` best labels; or the average precision `per_label`.
+    command. The tables are the study's, under another `scenario` or `metric` if you give one; or
+    the seen-unseen `trade_off` among each instance's `k` best labels; or the average precision
+    `per_label`.
+
+    The `layout` "paper" has datasets side by side, and a column for each parameter that varies.
+    Scores that differ significantly from those of the method `against` get a mark. Marks and bold
+    follow the `interval` over the trials, or the general one. For LaTeX, `label` is the table's
+    label, and `latex_name` maps display names to LaTeX that is written as it is.
+
+    The page is written to `html`, with thumbnails from the folders or archives in `pictures`. Each
+    figure is saved in the folder `plots`, and `figure` keeps only some kinds, such as "sweep".
     """
     from zsbench.reports.per_label import PerLabel
     from zsbench.reports.trade_off import TradeOff
 
-    places = _paths(pictures)
+    places, kinds = _paths(pictures), as_list(figure)
     if per_label and trade_off:
         raise InputError("ask for the per-label table or for the trade-off, not both")
-    if per_label and (scenario or metric):
-        raise InputError("the per-label table has the AP of all labels: give no scenario or metric")
+    if per_label and (scenario or metric or layout or against):
+        raise InputError(
+            "the per-label table has the AP of all labels: give no scenario or metric, and no "
+            "layout or method to test against"
+        )
+    if trade_off and layout:
+        raise InputError("the trade-off has a layout of its own")
+    if interval == "general" and (per_label or trade_off):
+        raise InputError("the per-label and trade-off tables have no general interval")
     if places and not html:
         raise InputError("the pictures are only for the page: give `html` too")
     if missing := [place for place in places if not place.exists()]:
         raise InputError(f"there are no pictures at {missing[0]}")
-    if plot_format not in ("pdf", "png"):
-        raise unknown("plot format", plot_format, ["pdf", "png"])
+    if label is not None and not re.fullmatch(r"[\w:.+/-]+", label, re.ASCII):
+        raise InputError(f"a LaTeX label has only letters, digits and _:.+/-, unlike {label!r}")
+    _require_among("plot format", [plot_format], ["pdf", "svg", "png"])
+    _require_among("layout", [layout or "blocks"], ["blocks", "paper"])
+    _require_among("interval", [interval], ["here", "general"])
+    _require_among("figure", kinds, FIGURES)
     if k is not None:
         _require_count("k", k)
     with guarding_inputs(places, [], files_under):
         if html:
             reserve_output(expanded(html))
         found = _results(results, manifest, scenario, metric)
+        found = _presented(found, layout, against, interval == "general", dict(latex_name))
         shown: Tabular = found
         if trade_off:
             shown = TradeOff(found, k)
         elif per_label:
             shown = PerLabel(found)
-        made = Report(found, shown, k, places)
+        make_plots = partial(_plots, found, kinds, k, bool(scenario), bool(metric))
+        made = Report(found, shown, label, places, make_plots)
         if html:
             write_text(expanded(html), made.html)
         if plots:
-            made._page.write_plots(expanded(plots), plot_format)
+            made._plots.save(expanded(plots), plot_format)
     return made
+
+
+def _presented(
+    found: Results, layout: str | None, against: str | None, general: bool, latex: dict[str, str]
+) -> Results:
+    from zsbench.reports.compare import Resampler, paired
+
+    study = found.manifest
+    if latex:
+        _require_among("name", latex, display_names(study, found.store))
+    resampler = Resampler(found.store, study, study.measures)
+
+    def in_general(one: list[Outcome], other: list[Outcome], measure: MeasureRecord) -> Any:
+        test = paired(one, other, measure, resampler)
+        return test.general if test else None
+
+    marking = Marking(_method(found, against), in_general if general else None)
+    changed = found.replaced(
+        layout=layout or study.layout, latex_names=getattr(study, "latex_names", {}) | latex
+    )
+    return replace(changed, marking=marking)
+
+
+def _plots(
+    found: Results, kinds: list[str], k: int | None, all_scenarios: bool, all_metrics: bool
+) -> "StudyPlots":
+    from zsbench.reports.compare import headline_measures
+    from zsbench.reports.figures.study import StudyPlots
+
+    def headline(outcomes: list[Outcome]) -> list[MeasureRecord]:
+        return headline_measures(outcomes, found.manifest.measures, all_scenarios, all_metrics)
+
+    plots = StudyPlots(found, headline, kinds or FIGURES, k)
+    drawn = {plot.kind for part in plots.parts for plot in part.plots}
+    if lacking := [kind for kind in kinds if kind not in drawn]:
+        raise InputError(f"this study's runs give no {lacking[0]} figure: {FIGURES[lacking[0]]}")
+    return plots
+
+
+def mistakes(
+    results: Results | AnyPath = "results/runs",
+    *,
+    label: str | None = None,
+    fails: str | None = None,
+    succeeds: str | None = None,
+    trial: int | None = None,
+    manifest: str | None = None,
+) -> "Frame":
+    """List the test instances that methods get wrong, as `zsbench mistakes` does.
+
+    A label with P test positives takes the P instances that score highest. The frame has a row for
+    each miss and each false alarm, in every trial. `label` and `trial` keep one of each. `fails`
+    keeps one method's mistakes, and `succeeds` keeps those that another method does not make.
+    """
+    from zsbench.reports.error_analysis import FIELDS, Mistakes
+    from zsbench.reports.frames import Frame
+
+    found = _results(results, manifest, (), ())
+    listed = Mistakes(found, label, _method(found, fails), _method(found, succeeds), trial)
+    return Frame.of(listed, FIELDS)
+
+
+def _method(found: Results, word: str | None) -> str | None:
+    """The spec that a word means."""
+    if word is None:
+        return None
+    if method := method_meant(found.outcomes, word):
+        return method
+    raise unknown("method", word, dict.fromkeys(outcome.name for outcome in found.outcomes))
 
 
 def check(
@@ -258,6 +367,12 @@ def _results(
 
 def _paths(given: AnyPath | Sequence[AnyPath]) -> list[Path]:
     return [expanded(given)] if isinstance(given, str | os.PathLike) else list(map(expanded, given))
+
+
+def _require_among(what: str, given: Iterable[str], known: Collection[str]) -> None:
+    for word in given:
+        if word not in known:
+            raise unknown(what, word, known)
 
 
 def _require_count(name: str, count: int) -> None:

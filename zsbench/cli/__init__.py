@@ -15,12 +15,12 @@ from zsbench.cli.base import OutputError, checked_stdout
 from zsbench.cli.data import data
 from zsbench.cli.models import fit, predict, tag
 from zsbench.cli.plugins import list_plugins, plugin
-from zsbench.cli.reports import check, compare, evaluate, leaderboard, report, store
+from zsbench.cli.reports import check, compare, evaluate, leaderboard, mistakes, report, store
 from zsbench.cli.run import run
 
 COMMANDS = [
-    run, report, compare, check, leaderboard, list_plugins, data, evaluate, fit, predict, tag,
-    plugin, store,
+    run, report, compare, mistakes, check, leaderboard, list_plugins, data, evaluate, fit, predict,
+    tag, plugin, store,
 ]  # fmt: skip
 
 

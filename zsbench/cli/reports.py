@@ -6,13 +6,18 @@ from typing import Any
 import click
 
 import zsbench
+from zsbench._utils.errors import PluginError
+from zsbench._utils.escaping import printable
 from zsbench.cli import import_options, options
 from zsbench.cli.base import command
 from zsbench.cli.options import EXISTING, FILE, FOLDER, NEW_FILE, together
 
-reads_results = together(
+reads_store = together(
     click.argument("folder", metavar="[DIR]", default="results/runs"),
     click.option("--manifest", metavar="NAME", help="In DIR/manifests.  [default: the latest]"),
+)
+reads_results = together(
+    reads_store,
     options.specs("--scenario", help="Instead of the run's."),
     options.specs("--metric", help="Instead of the run's."),
     options.output_format,
@@ -21,6 +26,31 @@ reads_results = together(
 
 @command()
 @reads_results
+@click.option(
+    "--layout",
+    type=click.Choice(["blocks", "paper"]),
+    help="`paper` has datasets and scenarios side by side, and a column for each parameter that "
+    "varies.  [default: the run's]",
+)
+@click.option(
+    "--against", metavar="METHOD", help="Mark the scores that differ significantly from its own."
+)
+@click.option(
+    "--interval",
+    type=click.Choice(["here", "general"]),
+    default="here",
+    show_default=True,
+    help="What bold and marks follow. `general` resamples labels and instances, and needs only one "
+    "trial.",
+)
+@click.option("--label", metavar="KEY", help="The table's label in LaTeX.  [default: by its title]")
+@click.option(
+    "--latex-name",
+    nargs=2,
+    multiple=True,
+    metavar="NAME LATEX",
+    help="Write a method, dataset, protocol, parameter or heading as this LaTeX. Repeats.",
+)
 @click.option("--trade-off", is_flag=True, help="Print the seen-unseen trade-off instead.")
 @click.option("--per-label", is_flag=True, help="Print each label's average precision instead.")
 @options.count(
@@ -28,21 +58,59 @@ reads_results = together(
     help="Labels predicted for an instance.  [default: by the labels in the trade-off, and 5 in "
     "the page's samples]",
 )
-@click.option(
-    "--html", type=NEW_FILE, help="Also write a self-contained page with tables and plots."
-)
+@click.option("--html", type=NEW_FILE, help="Write a self-contained page with tables and figures.")
 @click.option(
     "--pictures",
     multiple=True,
     type=EXISTING,
     help="A folder or archive, for the page's thumbnails. Repeats.  [default: those of the import]",
 )
-@click.option("--plots", type=FOLDER, help="Also save each plot here.")
-@click.option("--plot-format", type=click.Choice(["pdf", "png"]), default="pdf", show_default=True)
+@click.option("--plots", type=FOLDER, help="Save each figure in this folder.")
+@click.option(
+    "--plot-format", type=click.Choice(["pdf", "svg", "png"]), default="pdf", show_default=True
+)
+@options.specs(
+    "--figure",
+    metavar="KIND",
+    help="Draw only this kind: sweep, scores, time, trade-off, learning, labels or segments. "
+    "Repeats.",
+)
 def report(folder: str, output_format: str, **flags: Any) -> None:
-    """Print the tables of a finished run again, without training."""
+    """Make the tables, the figures or the page of a finished run, without training.
+
+    With --html or --plots, tables are printed only if you also give --format, --per-label or
+    --trade-off.
+    """
+    written = [path for path in (flags["html"], flags["plots"]) if path]
+    if flags["figure"] and not written:
+        raise click.UsageError("--figure does nothing without --plots or --html")
     made = zsbench.report(folder, **flags)
-    options.show(made, output_format, failed=bool(made.results.failures))
+    source = click.get_current_context().get_parameter_source("output_format")
+    asked = source != click.core.ParameterSource.DEFAULT or flags["per_label"] or flags["trade_off"]
+    if asked or not written:
+        options.show(made, output_format, failed=bool(made.results.failures))
+        return
+    for path in written:
+        click.echo(f"Wrote {printable(str(path))}")
+    if failures := made.results.failures:
+        raise PluginError("\n".join(failures))
+
+
+@command()
+@reads_store
+@click.option("--label", metavar="NAME", help="Keep one label.")
+@click.option("--fails", metavar="METHOD", help="Keep this method's mistakes.")
+@click.option("--succeeds", metavar="METHOD", help="Keep the cases that this method gets right.")
+@click.option("--trial", type=int, metavar="N", help="Keep one trial. They count from 0.")
+@options.output_format
+def mistakes(folder: str, output_format: str, **flags: Any) -> None:
+    """List the test instances that methods get wrong.
+
+    A label with P test positives takes the P instances that score highest. A miss is a positive
+    outside them, and a false alarm is a negative among them. The tables have the worst mistakes,
+    and CSV and JSON have all.
+    """
+    options.show(zsbench.mistakes(folder, **flags).result, output_format)
 
 
 @command()

@@ -32,7 +32,8 @@ from zsbench.gate.identity import Identity, identities_of, in_words
 from zsbench.gate.origins import origins_of
 from zsbench.gate.output import Check, Finding, Verdict
 from zsbench.registry.resolve import choose
-from zsbench.reports.results import Results, Row, RowKey
+from zsbench.reports.results import Results
+from zsbench.reports.rows import Row, RowKey
 from zsbench.store.outcomes import Benchmark, Setting
 from zsbench.store.runs import Store, Truth
 from zsbench.study.config import MOST_RESEEDS, Study, require_at_most, study_from

@@ -10,7 +10,7 @@ from zsbench._utils.escaping import printable
 from zsbench._utils.files import atomic_path
 from zsbench._utils.lists import grouped
 from zsbench.reports.render import Tabular
-from zsbench.reports.results import RowKey
+from zsbench.reports.rows import RowKey
 from zsbench.reports.tables import UNDEFINED, Cell, Table, cells, headed, marked_if_synthetic
 from zsbench.store.outcomes import Benchmark
 

@@ -1,6 +1,7 @@
 """Turns outcomes into tables, statistics and pages."""
 
 __all__ = [
-    "compare", "descriptions", "evaluation", "frames", "html", "leaderboard", "per_label", "ranks",
-    "render", "results", "statistics", "tables", "trade_off",
+    "compare", "descriptions", "error_analysis", "evaluation", "figures", "frames", "html",
+    "leaderboard", "marking", "notes", "parameters", "per_label", "ranks", "render", "results",
+    "rows", "statistics", "tables", "trade_off",
 ]  # fmt: skip

@@ -20,9 +20,12 @@ from zsbench.core.scenario import Scenario
 from zsbench.metrics.base import Decide
 from zsbench.metrics.jackknife import Influence, blocks_of, influence_of
 from zsbench.registry.resolve import Choice, choose, load_source
+from zsbench.reports.notes import benchmark_title
+from zsbench.reports.parameters import method_meant
 from zsbench.reports.ranks import Entry, mean_rank_tables, mean_ranks
 from zsbench.reports.render import Tabular
-from zsbench.reports.results import Results, benchmark_title, summarise
+from zsbench.reports.results import Results
+from zsbench.reports.rows import summarise
 from zsbench.reports.statistics import MOST_TRIALS, POWER, Estimate, here, holm, in_general
 from zsbench.reports.tables import (
     OPEN_VOCABULARY_NOTE,
@@ -204,7 +207,7 @@ class Comparison(Tabular):
             if d.method.method == d.against.method:
                 name = marked_if_open(d.method.name, d.method.name in self.open)
                 pair = name + _contrast(d.method, d.against, sides)
-            points = Cell(f"{100 * fmean(d.paired.differences):+z.1f}", d.general.significant)
+            points = Cell(f"{100 * fmean(d.paired.differences):+z.1f}")
             return [Cell(pair), points, *_cells(d.here), *_cells(d.general)]
 
         blocks = [
@@ -216,7 +219,7 @@ class Comparison(Tabular):
             ["Measure", "Methods", "Difference", "Here", "Verdict", "In general", "Verdict"],
             blocks,
             stubs=2,
-            notes=self._notes(family),
+            key=self._notes(family),
         )
 
     def _notes(self, family: list[Difference]) -> list[str]:
@@ -270,7 +273,7 @@ def _cells(answer: Answer) -> list[Cell]:
     if answer.low is None or answer.high is None:
         return cells(UNDEFINED, answer.verdict)
     interval = f"{100 * answer.low:+z.1f} to {100 * answer.high:+z.1f}"
-    return [Cell(interval), Cell(answer.verdict, answer.significant)]
+    return cells(interval, answer.verdict)
 
 
 def headline_measures(
@@ -302,18 +305,11 @@ def headline_measures(
 
 
 def _reference(outcomes: list[Outcome], word: str | None) -> tuple[str | None, str | None]:
-    """The method that a word means, or else the view or the embedding.
-
-    A method is meant by its spec, its display name, or the name of a plugin that has one spec.
-    """
+    """The method that a word means, or else the view or the embedding."""
     if word is None:
         return None, None
-    exact = {o.method for o in outcomes if word in (o.method, o.name)}
-    matches = exact or {o.method for o in outcomes if o.method.startswith(f"{word}:")}
-    if len(matches) > 1:
-        raise InputError(f"{word} could mean {' or '.join(sorted(matches))}")
-    if matches:
-        return matches.pop(), None
+    if method := method_meant(outcomes, word):
+        return method, None
     methods = dict.fromkeys(outcome.method for outcome in outcomes)
     variants = dict.fromkeys(map(_variant, outcomes))
     names = dict.fromkeys(name for own in variants for name in own if len(variants) > 1)

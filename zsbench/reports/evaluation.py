@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from zsbench._utils.lists import grouped
 from zsbench.metrics.jackknife import Influence
+from zsbench.reports.notes import kept_rows_note, left_out_note
 from zsbench.reports.render import Tabular
-from zsbench.reports.results import kept_rows_note, left_out_note
 from zsbench.reports.statistics import ALPHA, in_general
 from zsbench.reports.tables import UNDEFINED, Table, cells, headed, percent
 from zsbench.store.outcomes import MeasureRecord, Value

@@ -1,17 +1,23 @@
 """Each label's average precision, with the trials in which it was unseen apart from the others."""
 
+from collections.abc import Mapping
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from zsbench._utils.lists import grouped
-from zsbench.core.arrays import PRESENT
+from zsbench.core.arrays import PRESENT, Array
 from zsbench.metrics.average_precision import average_precisions
 from zsbench.metrics.base import Rankings
+from zsbench.reports.marking import leaders
+from zsbench.reports.notes import benchmark_title
+from zsbench.reports.ranks import lead
 from zsbench.reports.render import Tabular
-from zsbench.reports.results import Results, benchmark_title, mean_and_sem
+from zsbench.reports.results import Results
+from zsbench.reports.rows import mean_and_sem
 from zsbench.reports.tables import (
+    BOLD_NOTE,
     OPEN_VOCABULARY_NOTE,
     UNDEFINED,
     Cell,
@@ -23,6 +29,7 @@ from zsbench.reports.tables import (
     span,
 )
 from zsbench.store.outcomes import Benchmark, Outcome, Setting, by_benchmark, by_kind, by_method
+from zsbench.store.runs import StoredRun
 
 
 class LabelRow(Setting):
@@ -40,8 +47,26 @@ class LabelRow(Setting):
     open_vocabulary: bool
 
 
+class LabelPrecisions(NamedTuple):
+    """Of one run. A label with no positive has the value NaN."""
+
+    labels: tuple[str, ...]
+    seen: Array
+    positives: Array
+    values: Array
+
+    @classmethod
+    def of(cls, run: StoredRun) -> Self:
+        targets = run.truth.sparse_targets
+        positives = targets.count(PRESENT, axis=0)
+        values = np.full(len(positives), np.nan)
+        values[positives > 0] = average_precisions(Rankings.of(run.scores, targets).by_label)
+        return cls(run.truth.labels, run.truth.seen, positives, values)
+
+
 class PerLabel(Tabular):
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Results, known: Mapping[str, LabelPrecisions] = {}) -> None:
+        """`known` has the runs, by their keys, that need not be read and ranked again."""
         self.study = results.manifest
         finished = (outcome for outcome in results.outcomes if outcome.status == "done")
         self.rows = [
@@ -49,7 +74,7 @@ class PerLabel(Tabular):
             for rivals in by_benchmark(finished)
             for kind in by_kind(rivals)
             for trials in by_method(kind)
-            for row in _label_rows(results, trials)
+            for row in _label_rows(results, trials, known)
         ]
 
     def records(self) -> list[dict[str, Any]]:
@@ -66,42 +91,45 @@ class PerLabel(Tabular):
             for rivals in grouped(side, lambda row: row.label):
                 first = max(rivals, key=lambda row: len(row.trials))
                 facts = cells(first.label, str(len(first.trials)), span(first.positives))
-                found = {row.method: _cell(row, rivals, len(first.trials)) for row in rivals}
+                found = _cells(rivals, first.trials)
                 lines.append(facts + [found.get(method, Cell(UNDEFINED)) for method in methods])
             blocks.append(headed("seen" if side[0].seen else "unseen", lines))
         notes = ["AP in percent: the mean over the trials in which the label had a test positive."]
+        if any(cell.bold for lines in blocks for line in lines for cell in line):
+            notes.append(f"{BOLD_NOTE} Nothing is bold for a label with one trial.")
         if any(cell.text.endswith("*") for lines in blocks for line in lines for cell in line[4:]):
             notes.append("* Some trials have no value.")
         if any(row.open_vocabulary for row in rows):
             notes.append(OPEN_VOCABULARY_NOTE)
         title = f"AP of each label: {benchmark_title(rows[0], self.study)}"
-        return Table(
-            title, ["Labels", "Label", "Trials", "Positives", *methods.values()], blocks, 2, notes
-        )
+        headings = ["Labels", "Label", "Trials", "Positives", *methods.values()]
+        return Table(title, headings, blocks, 2, key=notes)
 
 
-def _cell(row: LabelRow, rivals: list[LabelRow], trials: int) -> Cell:
-    if len(row.trials) < trials:
-        return Cell(f"{percent(row.mean)}*")
-    whole = (other for other in rivals if len(other.trials) == trials)
-    own_kind = [other.mean for other in whole if other.open_vocabulary == row.open_vocabulary]
-    return Cell(
-        percent(row.mean), len(own_kind) > 1 and percent(row.mean) == percent(max(own_kind))
-    )
+def _cells(rivals: list[LabelRow], trials: list[int]) -> dict[str, Cell]:
+    """One label's, by method."""
+    found = {row.method: Cell(f"{percent(row.mean)}*") for row in rivals if row.trials != trials}
+    for kind in grouped((r for r in rivals if r.trials == trials), lambda r: r.open_vocabulary):
+        bold = _leaders([row.values for row in kind])
+        found |= {row.method: Cell(percent(row.mean), n in bold) for n, row in enumerate(kind)}
+    return found
 
 
-def _label_rows(results: Results, trials: list[Outcome]) -> list[LabelRow]:
+def _leaders(column: list[list[float]]) -> set[int]:
+    return leaders(column, True, lambda one, other: lead(column[one], column[other])) or set()
+
+
+def _label_rows(
+    results: Results, trials: list[Outcome], known: Mapping[str, LabelPrecisions]
+) -> list[LabelRow]:
     found: dict[tuple[str, bool], list[tuple[int, float, int]]] = {}
     order: dict[str, None] = {}  # Trials may leave out different labels, so they go by name.
     for outcome in trials:
-        run = results.stored_run(outcome)
-        truth = run.truth
-        order |= dict.fromkeys(truth.labels)
-        positives = truth.sparse_targets.count(PRESENT, axis=0)
-        precisions = average_precisions(Rankings.of(run.scores, truth.sparse_targets).by_label)
-        for column, precision in zip(np.flatnonzero(positives).tolist(), precisions, strict=True):
-            entry = (outcome.trial, float(precision), int(positives[column]))
-            found.setdefault((truth.labels[column], bool(truth.seen[column])), []).append(entry)
+        own = known.get(outcome.key) or LabelPrecisions.of(results.stored_run(outcome))
+        order |= dict.fromkeys(own.labels)
+        for column in np.flatnonzero(own.positives).tolist():
+            entry = (outcome.trial, float(own.values[column]), int(own.positives[column]))
+            found.setdefault((own.labels[column], bool(own.seen[column])), []).append(entry)
     rows, first = [], trials[0]
     for label, seen in filter(found.__contains__, product(order, [False, True])):
         entries = found[label, seen]

@@ -40,7 +40,7 @@ def tie_groups(
 
     def is_tied(leader: Key, other: Key) -> bool:
         difference = lead(values[leader], values[other], one_split)
-        return difference is None or difference.p_value() > ALPHA
+        return difference is None or difference.holds_zero()
 
     defined = {key: [value for value in own if value is not None] for key, own in values.items()}
     means = {key: fmean(own) for key, own in defined.items() if own}

@@ -3,8 +3,10 @@
 import csv
 import io
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import rich.table
@@ -14,8 +16,9 @@ from rich.console import Console
 from rich.text import Text
 
 from zsbench._utils.errors import unknown
-from zsbench._utils.escaping import escape_cell, escape_latex, escape_markdown, printable
-from zsbench.reports.tables import Cell, Table
+from zsbench._utils.escaping import escape_cell, escape_markdown, printable
+from zsbench.reports.latex import latex_tables
+from zsbench.reports.tables import UNDEFINED, Cell, Table, filled
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +26,7 @@ if TYPE_CHECKING:
 PAGE_WIDTH = 100
 _GAP = 2
 _FOLD_NAMES_AT = 24
-_LATEX_NOTE = "% Needs \\usepackage{booktabs}\n"
+_NUMBER = re.compile(r"([-+]?(?:0|[1-9][\d,]*)(?:\.\d+)?)(?: ± ([\d.]+))?([*△▽]*)")
 
 Record = Mapping[str, Any]
 
@@ -47,9 +50,9 @@ class Tabular(ABC):
     def table(self, format: str = "table", width: int = PAGE_WIDTH, styled: bool = False) -> str:
         """As `table`, `markdown`, `latex`, `csv` or `json`."""
         writers = {
-            "table": lambda: _for_terminal(self.tables(), width, styled),
-            "markdown": lambda: "\n".join(map(_markdown_table, self.tables())),
-            "latex": lambda: _LATEX_NOTE + "\n".join(map(_latex_table, self.tables())),
+            "table": lambda: _for_terminal(_key_once(self.tables()), width, styled),
+            "markdown": lambda: "\n".join(map(markdown_table, _key_once(self.tables()))),
+            "latex": lambda: latex_tables(self.tables()),
             "csv": lambda: _csv(self.records()),
             "json": lambda: _json(self.records()),
         }
@@ -64,6 +67,15 @@ class Tabular(ABC):
         return self.table("markdown")
 
 
+def _key_once(tables: Sequence[Table]) -> list[Table]:
+    shown: list[Table] = []
+    said: set[str] = set()
+    for table in tables:
+        shown.append(replace(table, key=[line for line in table.key if line not in said]))
+        said.update(table.key)
+    return shown
+
+
 def _for_terminal(tables: Sequence[Table], width: int, styled: bool) -> str:
     console = Console(width=width, force_terminal=styled, force_jupyter=False, highlight=False)
     with console.capture() as capture:
@@ -71,7 +83,7 @@ def _for_terminal(tables: Sequence[Table], width: int, styled: bool) -> str:
             console.print(Text(printable(table.title), "bold"))
             for columns in _pages(table, width):
                 console.print(_part(table, columns))
-            for note in table.notes:
+            for note in table.all_notes:
                 console.print(Text(printable(note), "dim"))
             console.print()
     return "\n".join(line.rstrip() for line in capture.get().rstrip().splitlines()) + "\n"
@@ -79,7 +91,8 @@ def _for_terminal(tables: Sequence[Table], width: int, styled: bool) -> str:
 
 def _widths(table: Table) -> list[int]:
     lines = [[cell.text for cell in line] for block in table.blocks for line in block]
-    return [max(map(cell_len, column)) for column in zip(table.headings, *lines, strict=True)]
+    lines += filter(None, [table.headings, table.groups])
+    return [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
 
 
 def _pages(table: Table, width: int) -> Iterator[list[int]]:
@@ -100,7 +113,8 @@ def _part(table: Table, columns: list[int]) -> rich.table.Table:
     part = rich.table.Table(box=box.HORIZONTALS, padding=(0, 0, 0, 1), pad_edge=False)
     part.show_edge = False
     for column in columns:
-        heading = Text(printable(table.headings[column]))
+        texts = (own[column] for own in (table.groups, table.headings) if own)
+        heading = Text("\n".join(map(printable, texts)))
         if column < table.stubs:
             part.add_column(heading, overflow="fold")
         else:
@@ -135,7 +149,7 @@ def _cell(value: Any) -> Any:
     return json.dumps(value) if isinstance(value, list | bool) else value
 
 
-def _markdown_table(table: Table) -> str:
+def markdown_table(table: Table) -> str:
     from tabulate import tabulate  # Slow to import, and most commands need none.
 
     def text(cell: Cell) -> str:
@@ -145,28 +159,29 @@ def _markdown_table(table: Table) -> str:
     aligned = ["left" if c < table.stubs else "right" for c in range(len(table.headings))]
     grid = tabulate(
         lines,
-        list(map(escape_markdown, table.headings)),
+        list(map(escape_markdown, table.full_headings)),
         tablefmt="pipe",
         colalign=aligned if lines else None,
         disable_numparse=True,
     )
-    notes = "".join(f"\n{escape_markdown(note)}" for note in table.notes)
+    notes = "".join(f"\n{escape_markdown(note)}" for note in table.all_notes)
     return f"### {escape_markdown(table.title)}\n\n{grid}\n{notes}".rstrip() + "\n"
 
 
-def _latex_table(table: Table) -> str:
-    def line(cells: Sequence[Cell]) -> str:
-        texts = ((escape_latex(cell.text), cell.bold) for cell in cells)
-        return " & ".join(rf"\textbf{{{text}}}" if bold else text for text, bold in texts) + r" \\"
-
-    lines = [
-        r"\begin{table}",
-        r"\centering\small",
-        rf"\caption{{{escape_latex(' '.join([f'{table.title}.', *table.notes]))}}}",
-        rf"\begin{{tabular}}{{{'l' * table.stubs}{'r' * (len(table.headings) - table.stubs)}}}",
-        r"\toprule",
-        line(list(map(Cell, table.headings))),
-    ]
-    for block in table.blocks:
-        lines += [r"\midrule", *map(line, block)]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
+def csv_table(table: Table) -> str:
+    """The table as it is shown, for a spreadsheet. An SEM and any marks get their own columns."""
+    lines = [line for block in table.blocks for line in filled(block)]
+    columns: list[list[Any]] = []
+    for place, heading in enumerate(table.full_headings):
+        texts = [line[place].text for line in lines]
+        found = [_NUMBER.fullmatch(text) if place >= table.stubs else None for text in texts]
+        numbers = (
+            json.loads(own[1].replace(",", "").lstrip("+")) if own else text
+            for own, text in zip(found, texts, strict=True)
+        )
+        columns.append([heading, *("" if own == UNDEFINED else own for own in numbers)])
+        for part, name in ((2, "SEM"), (3, "marks")):
+            if any(extra := [own[part] if own else None for own in found]):
+                columns.append([f"{heading} {name}", *extra])
+    header, *rows = zip(*columns, strict=True)
+    return csv_text(header, rows)

@@ -13,9 +13,9 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, variance
+from typing import Any
 
 import numpy as np
-from scipy import special
 
 from zsbench.core.arrays import Array
 from zsbench.metrics.jackknife import Influence
@@ -49,7 +49,7 @@ class Estimate:
     def half_width(self, alpha: float, trials: int | None = None) -> float:
         """Of the interval; or what it would be after some number of trials."""
         trials = trials or self.trials
-        return float(special.stdtrit(self._freedom(trials), 1 - alpha / 2)) * self._error(trials)
+        return float(_special().stdtrit(self._freedom(trials), 1 - alpha / 2)) * self._error(trials)
 
     def interval(self, alpha: float) -> tuple[float, float]:
         half = self.half_width(alpha)
@@ -58,13 +58,20 @@ class Estimate:
     def p_value(self) -> float:
         if self.error**2 < _NO_SPREAD:
             return float(self.mean**2 < _NO_SPREAD)
-        return float(2 * special.stdtr(self._freedom(self.trials), -abs(self.mean) / self.error))
+        tail = _special().stdtr(self._freedom(self.trials), -abs(self.mean) / self.error)
+        return float(2 * tail)
+
+    def holds_zero(self) -> bool:
+        """Of the 95% interval. Over trials this needs no scipy, since every table asks it."""
+        if self.freedom or self.error**2 < _NO_SPREAD:
+            return self.p_value() > ALPHA
+        return _t_within(abs(self.mean) / self.error, self.trials - 1) < 1 - ALPHA
 
     def trials_needed(self, alpha: float) -> int | None:
         """How many would find a true difference like this one 4 times in 5, if any number would."""
 
         def is_enough(trials: int) -> bool:
-            freedom = self._freedom(trials)
+            freedom, special = self._freedom(trials), _special()
             bar, shift = special.stdtrit(freedom, 1 - alpha / 2), self.mean / self._error(trials)
             return not special.nctdtr(freedom, abs(shift), bar) > 1 - POWER
 
@@ -78,6 +85,22 @@ class Estimate:
 
     def _freedom(self, trials: int) -> float:
         return self.freedom or trials - 1
+
+
+def _special() -> Any:
+    from scipy import special  # It would add a third to the time that a stored study takes.
+
+    return special
+
+
+def _t_within(t: float, freedom: int) -> float:
+    """The chance that Student's t is within ±t, by the finite series for whole degrees."""
+    angle, odd = math.atan(t / math.sqrt(freedom)), freedom % 2
+    total, term = 0.0, math.cos(angle) ** odd
+    for power in range(odd, freedom - 1, 2):
+        total += term
+        term *= math.cos(angle) ** 2 * (power + 1) / (power + 2)
+    return 2 / math.pi * (angle + math.sin(angle) * total) if odd else math.sin(angle) * total
 
 
 def here(values: Sequence[float], one_split: bool = False) -> Estimate | None:

@@ -1,13 +1,40 @@
 """A table, apart from the format in which it is written."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from zsbench._utils.escaping import escape_latex
+
 UNDEFINED = "–"
-OPEN_VOCABULARY_NOTE = (
-    "§ Open vocabulary, and not strictly zero-shot as far as is known: its model may have met "
-    "the unseen names in pretraining. It is ranked only against its own kind."
-)
+BOLD_NOTE = "Bold: the best, and those that cannot be told from it (paired 95% interval)."
+OPEN_VOCABULARY_NOTE = "§ Open vocabulary: not strictly zero-shot, and so ranked apart."
+
+
+class WithLatex(str):
+    """A text for which the user has declared the LaTeX. All other text is escaped."""
+
+    latex: str
+
+
+def named(text: str, latex_names: Mapping[str, str]) -> str:
+    if text not in latex_names:
+        return text
+    declared = WithLatex(text)
+    declared.latex = latex_names[text]
+    return declared
+
+
+def as_latex(text: str) -> str:
+    return text.latex if isinstance(text, WithLatex) else escape_latex(text)
+
+
+def joined(separator: str, *parts: str) -> str:
+    """The parts that are not empty, with any LaTeX that they have."""
+    kept = [part for part in parts if part]
+    text = separator.join(kept)
+    if any(isinstance(part, WithLatex) for part in kept):
+        return named(text, {text: escape_latex(separator).join(map(as_latex, kept))})
+    return text
 
 
 @dataclass(frozen=True)
@@ -25,6 +52,23 @@ class Table:
     blocks: list[list[list[Cell]]]
     stubs: int = 1
     notes: list[str] = field(default_factory=list)
+    key: list[str] = field(default_factory=list)
+    """What the numbers and marks mean. Among several tables, each line stands once."""
+    details: list[str] = field(default_factory=list)
+    """Notes for the author, such as why a run failed. LaTeX has them as comments."""
+    groups: list[str] = field(default_factory=list)
+    """If not empty, a heading above each column's own, such as its dataset."""
+    label: str = ""
+    """For LaTeX, where it is otherwise made from the title."""
+
+    @property
+    def full_headings(self) -> list[str]:
+        groups = self.groups or [""] * len(self.headings)
+        return [joined(" ", *pair) for pair in zip(groups, self.headings, strict=True)]
+
+    @property
+    def all_notes(self) -> list[str]:
+        return [*self.key, *self.details, *self.notes]
 
 
 def cells(*texts: str) -> list[Cell]:
@@ -36,8 +80,17 @@ def headed(heading: str, lines: Iterable[list[Cell]]) -> list[list[Cell]]:
     return [[Cell("" if number else heading), *line] for number, line in enumerate(lines)]
 
 
+def filled(block: list[list[Cell]]) -> list[list[Cell]]:
+    """With the block's heading in every line, so that the lines can be sorted."""
+    return [[line[0] if line[0].text else block[0][0], *line[1:]] for line in block]
+
+
 def percent(fraction: float | None) -> str:
     return UNDEFINED if fraction is None else f"{100 * fraction:.1f}"
+
+
+def score_text(mean: float, sem: float | None) -> str:
+    return percent(mean) + ("" if sem is None else f" ± {percent(sem)}")
 
 
 def span(counts: Iterable[int]) -> str:

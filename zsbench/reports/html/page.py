@@ -34,5 +34,6 @@ def render(template: str, filters: Mapping[str, Callable[..., Any]], **values: A
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     templates.filters.update(filters)
     return templates.get_template(template).render(**values)

@@ -1,4 +1,4 @@
-"""The report: one self-contained page, whose plots can also be saved as files."""
+"""The report: one self-contained page."""
 
 import base64
 import logging
@@ -7,84 +7,92 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from zsbench._utils.errors import some
-from zsbench._utils.files import atomic_path
 from zsbench._utils.lists import grouped
 from zsbench.importers.io.files import is_archive
 from zsbench.importers.sources.folders import pictures_of
-from zsbench.reports.compare import Comparison, headline_measures
+from zsbench.reports.compare import Comparison
+from zsbench.reports.error_analysis import RULE
+from zsbench.reports.figures.drawing import Plot, encoded
+from zsbench.reports.figures.study import Part, StudyPlots
+from zsbench.reports.html.glossary import terms_in
 from zsbench.reports.html.mistakes import Mistake, worst_mistakes
 from zsbench.reports.html.page import render
-from zsbench.reports.html.plots import (
-    MethodRuns,
-    Plot,
-    Sample,
-    ScorePlots,
-    encoded,
-    gather,
-    plot_style,
-    run_plots,
-)
+from zsbench.reports.html.verdicts import Verdict, verdicts
+from zsbench.reports.latex import latex_tables
 from zsbench.reports.per_label import PerLabel
-from zsbench.reports.results import Results, benchmark_title
+from zsbench.reports.readings import MethodRuns, Reading, Sample
+from zsbench.reports.render import csv_table, markdown_table
+from zsbench.reports.results import Results
 from zsbench.reports.statistics import ALPHA
-from zsbench.reports.tables import Table, cells
-from zsbench.reports.trade_off import USUAL_K, TradeOff, default_k
-from zsbench.store.outcomes import Outcome, by_benchmark, by_kind, by_method, by_protocol
+from zsbench.reports.tables import Table, cells, filled
+from zsbench.reports.trade_off import USUAL_K, TradeOff
+from zsbench.store.outcomes import Benchmark, Outcome, by_benchmark, by_protocol
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Section:
-    """All about one dataset and protocol."""
+    """All about one benchmark."""
 
-    title: str
+    part: Part
+    has_scores: bool
+    verdicts: list[Verdict]
     tables: list[Table]
     trade_off: list[Table]
-    plots: list[Plot]
+    per_label: list[Table]
+    errors: dict[str, Any]
+    """What the page's error analysis lists."""
+    thumbnails: list[tuple[str, int, list[Mistake]]]
+    """Each method's name, its first finished trial, and its worst mistakes in that trial."""
     samples: list[list[tuple[str, Sample]]]
     """For each sample instance, what each method made of it."""
-    per_label: list[Table]
-    mistakes: list[tuple[str, int, list[Mistake]]]
-    """Each method's name, its first finished trial, and its worst mistakes in that trial."""
     provenance: Table
 
 
 class Page:
-    def __init__(
-        self, results: Results, k: int | None = None, pictures: Sequence[Path] = ()
-    ) -> None:
-        self.results, self.k = results, k
+    def __init__(self, plots: StudyPlots, pictures: Sequence[Path] = ()) -> None:
+        self.plots, self.results = plots, plots.results
         self.sections = []
-        for outcomes in grouped(results.outcomes, lambda outcome: outcome.dataset):
-            with plot_style(), self._pictures(outcomes, pictures) as found:
-                self.sections += [self._section(rivals, found) for rivals in by_benchmark(outcomes)]
+        readings = ((part, part.reading) for part in plots.benchmarks if part.reading)
+        for same in grouped(readings, lambda own: own[1].results.outcomes[0].dataset):
+            scored = [o for _, own in same if own.has_scores for o in own.results.outcomes]
+            with self._pictures(scored, pictures) as found:
+                self.sections += [self._section(part, reading, found) for part, reading in same]
 
     def html(self) -> str:
+        study = self.results.manifest
+        words = [
+            "trial SEM interval",
+            *(f"{measure.scenario} {measure.heading}" for measure in study.measures),
+            *(study.protocol_specs.get(own.protocol, own.protocol) for own in study.outcomes),
+            *("AP" for section in self.sections if section.per_label),
+            *("harmonic joint" for section in self.sections if section.trade_off),
+        ]
         return render(
             "report.html",
-            {"image": _image},
-            title=self.results.manifest.title or "zsbench report",
-            side_by_side=self._side_by_side(),
+            {"images": _images, "filled": filled, "copies": _copies},
+            title=study.title or "zsbench report",
+            terms=terms_in(" ".join(dict.fromkeys(words))),
+            overview=[*self._datasets_side_by_side(), *self._variants_side_by_side()],
+            sweeps=self.plots.across_protocols,
             sections=self.sections,
             problems=self.results.failures + self.results.warnings,
-            k=self.k or USUAL_K,
+            k=self.plots.k or USUAL_K,
+            rule=RULE,
         )
-
-    def write_plots(self, folder: Path, format: str) -> None:
-        for number, section in enumerate(self.sections, 1):
-            name = re.sub(r"[\W_]+", "-", section.title)[:60].strip("-")
-            for plot in section.plots:
-                with atomic_path(folder / f"{number}-{name}-{plot.slug}.{format}") as temporary:
-                    temporary.write_bytes(encoded(plot.figure, format))
 
     @contextmanager
     def _pictures(
         self, outcomes: list[Outcome], given: Sequence[Path]
     ) -> Iterator[dict[str, Path]]:
         """The test pictures of one dataset: from the places given, or else those of its import."""
+        if not outcomes:
+            yield {}
+            return
         recorded = map(Path, self.results.manifest.datasets[outcomes[0].dataset].pictures)
         places = given or [p for p in recorded if p.is_dir() or (is_archive(p) and p.exists())]
         finished = {o.split.fingerprint: o for o in outcomes if places and o.status == "done"}
@@ -96,48 +104,55 @@ class Page:
                 )
             yield found
 
-    def _side_by_side(self) -> list[Table]:
+    def _datasets_side_by_side(self) -> list[Table]:
+        tables = []
+        for own in grouped(self.results.outcomes, lambda outcome: outcome.protocol):
+            if len(by_protocol(own)) > 1:
+                chosen = {"outcomes": own, "measures": self.plots.headline(own), "layout": "paper"}
+                found = self.results.replaced(**chosen).tables()
+                tables += (t for t in found if not t.title.startswith("Chosen parameters"))
+        return tables
+
+    def _variants_side_by_side(self) -> list[Table]:
         """The tables that cross views or embeddings, each followed by its paired tests."""
         tables = []
         for own in by_protocol(self.results.outcomes):
             if len(by_benchmark(own)) > 1:
-                results = self.results.replaced(outcomes=own)
-                measures = headline_measures(own, results.manifest.measures)
+                results, measures = self.results.replaced(outcomes=own), self.plots.headline(own)
                 tests = Comparison(results, measures, None, ALPHA, None, methods=False).tables()
                 tables += results.tables()[:1]
                 tables += [replace(table, title=f"Differences: {table.title}") for table in tests]
         return tables
 
-    def _section(self, outcomes: list[Outcome], pictures: dict[str, Path]) -> Section:
-        study, measures = self.results.manifest, self.results.manifest.measures
-        dataset = study.datasets[outcomes[0].dataset]
-        ordered = [trials for kind in by_kind(outcomes) for trials in by_method(kind)]
-        results = self.results.replaced(outcomes=outcomes)
-        k = self.k or default_k(results)
-        gathered = (gather(self.results, trials, k, self.k or USUAL_K) for trials in ordered)
-        methods = [method for method in gathered if method.infos]
-        headline = headline_measures(outcomes, measures)[:2]
-        plots = [*ScorePlots(study, measures, methods, headline, k).all(), *run_plots(methods)]
-        if dataset.synthetic:
-            for plot in plots:  # A saved plot has no page around it to say so.
-                plot.figure.suptitle("Synthetic data", x=0, ha="left", color="grey", fontsize=8)
-        shown = ((method.name, sample) for method in methods for sample in method.samples)
-        mistakes = []
+    def _section(self, part: Part, reading: Reading, pictures: dict[str, Path]) -> Section:
+        results, methods = reading.results, reading.scored
+        first = results.outcomes[0]
+        dataset = results.manifest.datasets[first.dataset]
+        thumbnails = []
         for method in methods if pictures else []:
-            first = next(outcome for outcome in method.trials if outcome.status == "done")
-            worst = worst_mistakes(self.results.stored_run(first), pictures, dataset)
-            mistakes.append((method.name, first.trial, worst))
+            done = next(outcome for outcome in method.trials if outcome.status == "done")
+            worst = worst_mistakes(results.stored_run(done), pictures, dataset)
+            thumbnails.append((method.name, done.trial, worst))
+        trade_off = []
+        if methods and any(outcome.split.unseen for outcome in results.outcomes):
+            trade_off = TradeOff(Results(results.manifest, results.store), reading.k).tables()
+        shown = ((method.name, sample) for method in methods for sample in method.samples)
         return Section(
-            title=benchmark_title(outcomes[0], study),
+            part=part,
+            has_scores=reading.has_scores,
+            verdicts=verdicts(results, self.plots.headline(results.outcomes), reading.has_scores),
             tables=results.tables(),
-            trade_off=TradeOff(results, k).tables()
-            if any(o.split.unseen for o in outcomes)
-            else [],
-            plots=plots,
+            trade_off=trade_off,
+            per_label=PerLabel(results, reading.precisions).tables() if methods else [],
+            errors={
+                "benchmark": dict(Benchmark.of(first)),
+                "names": [method.name for method in methods],
+                "specs": [method.trials[0].method for method in methods],
+                "trials": reading.mistakes,
+            },
+            thumbnails=thumbnails,
             samples=grouped(shown, lambda pair: (pair[1].trial, pair[1].id)),
-            per_label=PerLabel(results).tables(),
-            mistakes=mistakes,
-            provenance=_provenance(methods, dataset.fingerprint),
+            provenance=_provenance(reading.methods, dataset.fingerprint),
         )
 
 
@@ -168,5 +183,12 @@ def _commits(harness: str | None, method: str | None) -> str:
     return own if method in (None, harness) else f"{own}; method {other}"
 
 
-def _image(plot: Plot) -> str:
-    return "data:image/svg+xml;base64," + base64.b64encode(encoded(plot.figure, "svg")).decode()
+def _images(plot: Plot, synthetic: bool) -> list[str]:
+    """One for each panel, so that a narrow screen can stack them."""
+    files = (encoded(plot.figure([panel], synthetic), "svg") for panel in plot.panels)
+    return ["data:image/svg+xml;base64," + base64.b64encode(file).decode() for file in files]
+
+
+def _copies(table: Table) -> dict[str, str]:
+    latex = latex_tables([table])
+    return {"CSV": csv_table(table), "Markdown": markdown_table(table), "LaTeX": latex}

@@ -41,7 +41,7 @@ SLOW_IMPORTS = {
     "torch._dynamo": "torch._dynamo",  # Any optimiser imports it.
     "optuna": "optuna",
     "scipy.linalg": "scipy.linalg",
-    "scipy.special": "zsbench.reports.statistics",
+    "scipy.special": "scipy.special",
 }
 """For a module that takes long to load, what the server imports to have it ready."""
 
