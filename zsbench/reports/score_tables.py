@@ -209,7 +209,11 @@ class ScoreTables:
             where = f"{own[0].dataset}: " if len(datasets) > 1 else ""
             own_rows = [row for row in rows if row.dataset == own[0].dataset]
             table.details.extend(where + note for note in notes.details(own, scenarios, own_rows))
-            table.notes.extend(where + note for note in notes.leak_notes(own[0], self.study))
+            caveats = [
+                self.study.datasets[own[0].dataset].note,
+                *notes.leak_notes(own[0], self.study),
+            ]
+            table.notes.extend(where + note for note in caveats if note)
         if any(column.lacks_interval for column in columns):
             unknown = "Nothing is bold where the runs cannot be resampled."
             table.details.append(unknown if self.marking.in_general else _NO_INTERVAL)
