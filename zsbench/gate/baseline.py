@@ -22,7 +22,7 @@ from zsbench.gate.identity import Identity
 from zsbench.gate.origins import Origin
 from zsbench.metrics.base import CountingIgnored
 from zsbench.registry.plugin_files import parse_file_spec
-from zsbench.registry.resolve import Choice, choose_all
+from zsbench.registry.resolve import Choice, choose, choose_all
 from zsbench.registry.specs import (
     format_value,
     is_first_release,
@@ -225,6 +225,8 @@ def portable_study(study: Study, folder: Path) -> dict[str, Any]:
         # Written out, so that checking one metric alone tunes as the whole study did.
         maximised = choose_all("metric", study.tune_metrics or study.metrics)
         table["tune_metrics"] = [_entry(choice, folder) for choice in maximised]
+    if study.test_on:
+        table["test_on"] = _entry(choose("dataset", study.test_on[0]), folder)
     if study.data_kind:
         table["data_kind"] = study.data_kind
     if study.embeddings:
@@ -278,7 +280,8 @@ def select(baseline: Baseline, words: Sequence[str]) -> tuple[dict[str, Any], li
     study, rows = dict(baseline.study), baseline.rows
     wanted: dict[str, set[str]] = {}
     for word in words:
-        found = {kind: labels for kind in KINDS if (labels := _labels(baseline, kind, word))}
+        found = _exactly(baseline, word)
+        found = found or {kind: own for kind in KINDS if (own := _labels(baseline, kind, word))}
         if not found:
             known = (getattr(row, kind) for kind in KINDS for row in baseline.rows)
             raise unknown("part of the baseline", word, dict.fromkeys(known))
@@ -287,7 +290,7 @@ def select(baseline: Baseline, words: Sequence[str]) -> tuple[dict[str, Any], li
     for kind, labels in wanted.items():
         entries = _entries(baseline, kind)
         study[f"{kind}s"] = [entry for entry, label in entries if label in labels]
-        rows = [row for row in rows if getattr(row, kind) in labels]
+        rows = [row for row in rows if (getattr(row, kind) or FEATURES) in labels]
     if "scenario" in wanted and "metric" not in wanted and rows:
         # Such as `harmonic`, which a study without `gzsl` would refuse.
         gone = {row.metric for row in baseline.rows} - {row.metric for row in rows}
@@ -299,6 +302,13 @@ def select(baseline: Baseline, words: Sequence[str]) -> tuple[dict[str, Any], li
 def display_names(baseline: Baseline) -> dict[str, str]:
     """The methods' names, by their specs."""
     return {spec: _field(entry, "name") for entry, spec in _entries(baseline, "method")}
+
+
+def _exactly(baseline: Baseline, word: str) -> dict[str, set[str]]:
+    """`method=eszsl` means that very spec, where plain `eszsl` means its variants too."""
+    kind, _, label = word.partition("=")
+    known = _entries(baseline, kind) if kind in RowKey.model_fields else []
+    return {kind: {label}} if any(label == own for _, own in known) else {}
 
 
 def _labels(baseline: Baseline, kind: str, word: str) -> set[str]:
@@ -314,6 +324,9 @@ def _labels(baseline: Baseline, kind: str, word: str) -> set[str]:
 
 def _entries(baseline: Baseline, kind: str) -> list[tuple[Any, str]]:
     """The study's entries of a kind, each with the label that its rows have."""
+    if kind in ("view", "embedding"):  # Their labels are specs too.
+        used = dict.fromkeys(getattr(own, kind) or FEATURES for own in baseline.fingerprints)
+        return [(label, label) for label in used]
     entries = as_list(baseline.study.get(f"{kind}s", []))
     if kind == "dataset":  # A file's label is its own name, which its fingerprints keep in order.
         labels = list(dict.fromkeys(record.dataset for record in baseline.fingerprints))
