@@ -121,10 +121,9 @@ def test_tag_gives_the_scores_of_an_imported_dataset(cli, album, tiny):
 def test_tag_says_what_it_lacks(cli, tiny):
     write_album()
     tag = ["tag", "album", "--backbone", tiny("clip")]
-    assert "--labels FILE" in cli(*tag, status=2).stderr
     assert "needs annotations" in cli(*tag, "--label", "cat", "-m", "adapter", status=2).stderr
-    assert "use cosine" in cli(*tag, "--label", "cat", status=2).stderr
-    assert "does not read words" in cli(*tag[:3], tiny("sentences"), status=2).stderr
+    assert "use cosine" in cli(*tag, "--label", "cat", "-m", "local-cosine", status=2).stderr
+    assert "does not read words" in cli(*tag[:3], tiny("sentences"), "--label=cat", status=2).stderr
     assert "--text-column" in cli("tag", "album/labels.csv", "--label", "cat", status=2).stderr
 
 
@@ -141,7 +140,7 @@ def test_a_text_scores_the_same_from_a_table_a_file_and_the_command_line(cli, ti
     expected = zsbench.load_model("m.npz").score(dataset.instances)[0]
     write("notes/first.txt", "\ufeffone cat\r\n")
     labels = ["--label", "cat", "--label", "dog"]
-    for command in (["predict", "m.npz"], ["tag", *labels, *backbone]):
+    for command in (["predict", "m.npz"], ["tag", *labels, *backbone, "-k", 2]):
         for source in (["s.csv", "--text-column", "body"], ["notes"], ["--text", "one cat"]):
             cli(*command, *source, "--scores", "scores.csv")
             first = Path("scores.csv").read_text().splitlines()[1].split(",")[1:]

@@ -1,6 +1,7 @@
 """Trains one method to keep it, loads it again, and tags with no training at all."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from zsbench._utils.errors import InputError
@@ -10,13 +11,23 @@ from zsbench.core.method import Method
 from zsbench.core.metric import Metric
 from zsbench.core.split import Draw, Protocol
 from zsbench.core.task import OnLog, Precision
+from zsbench.data.hdf5 import DATASET
 from zsbench.importers.features import FeatureOptions
 from zsbench.models.inputs import Inputs, as_path, as_texts, sort_inputs
 from zsbench.models.labels import AskedLabels, LabelNames, OtherWords
 from zsbench.models.model import Model
+from zsbench.models.originals import are_texts, opened
 from zsbench.models.predict import guarding
 from zsbench.models.storage import read_model
-from zsbench.models.tag import are_texts, tag_inputs
+from zsbench.models.tag import Line, Output, Tagging, tag_source
+from zsbench.models.tag_outputs import (
+    GalleryFile,
+    Kept,
+    Printed,
+    ScoresFile,
+    UnlabelledDataset,
+    correcting_commands,
+)
 from zsbench.registry.adapters import Estimator
 from zsbench.registry.functions import ScoreFunction, class_of, is_function
 from zsbench.registry.resolve import choose, load_source
@@ -149,8 +160,10 @@ def load_model(path: AnyPath, method: type[Method] | ScoreFunction | str | None 
 def tag(
     inputs: AnyPath | Iterable[AnyPath] = (),
     labels: LabelNames | None = None,
-    k: int = 5,
+    k: int | None = None,
     *,
+    threshold: float | None = None,
+    min_precision: float | None = None,
     text: str | Iterable[str] = (),
     text_column: str | None = None,
     label: str | Iterable[str] = (),
@@ -165,20 +178,32 @@ def tag(
     fps: float | None = None,
     skip_broken: bool = False,
     scores: AnyPath | None = None,
+    html: AnyPath | None = None,
+    save_dataset: AnyPath | None = None,
+    echo: Callable[[str], object] | None = None,
+    format: str = "table",
 ) -> "Frame":
-    """The top `k` of `labels` for each picture, video or text, as `zsbench tag` gives them.
+    """The labels that each picture, video or text has, as `zsbench tag` gives them.
 
     Nothing is trained. `inputs` are files and folders, or else texts; `text` takes only texts.
-    `labels` are names, or a file of them. The frame has the columns `id`, `rank`,
-    `label`, `score` and `seen`. Each other keyword is the command's flag of that name.
+    `labels` are names, or a file of them, and default to the built-in everyday words.
+
+    The frame has a row for each label that is given, with its `id`, `label` and `probability`, and
+    the other columns of `Model.predict`. `frame.result.unlabelled()` lists the inputs that got
+    none. With `k`, each input gets its top `k` labels, whether or not it has them.
+
+    `echo` is given the answers as they come, as text in `format`. They are then not kept, and the
+    frame is empty. Each other keyword is the command's flag of that name.
     """
     from zsbench.reports.frames import Frame  # pandas is slow to import.
 
     paths, texts, held = sort_inputs(inputs, are_texts)
     if held is not None:
         raise InputError("`tag` takes paths or texts. For features, use `fit` and `Model.predict`")
-    out = as_path(scores)
-    with guarding({out: None} if out else {}, *paths, backbone, aliases, label_descriptions):
+    line, texts = Line(k, threshold, min_precision), texts + as_texts(text)
+    scores, html, save_dataset = as_path(scores), as_path(html), as_path(save_dataset)
+    files = [(scores, None), (html, None), (save_dataset, DATASET)]
+    with guarding(files, *paths, backbone, aliases, label_descriptions):
         features = FeatureOptions(
             backbone=str(backbone) if backbone else None,
             regions=regions,
@@ -187,9 +212,33 @@ def tag(
             fps=fps,
             skip_broken=skip_broken,
         )
-        given = Inputs(
-            paths=paths, texts=texts + as_texts(text), features=features, media_only=True
-        )
+        given = Inputs(paths=paths, texts=texts, features=features, media_only=True)
         asked = AskedLabels.read(label, labels, alias, aliases, label_descriptions)
-        predictions = tag_inputs(given, asked, method, as_texts(prompt), k, out)
-    return Frame.of(predictions, predictions.fields)
+        tagging = Tagging(given, asked, method, as_texts(prompt), line)
+        with opened(given, tagging.media) as source:
+            answers = Printed(echo, format, tagging, source) if echo else Kept()
+            outputs: list[Output] = [answers]
+            if scores:
+                outputs.append(ScoresFile(scores, tagging))
+            if save_dataset:
+                outputs.append(UnlabelledDataset(save_dataset, tagging, source))
+            if html:
+                names = {"label": as_texts(label), "labels": labels}
+                flags = {
+                    "text": texts,
+                    "text-column": text_column,
+                    **(names if isinstance(labels, Path) else {"label": asked.names}),
+                    "alias": [f"{name}={words}" for name, words in asked.aliases.phrases.items()],
+                    "label-descriptions": label_descriptions,
+                    "prompt": tagging.prompts,
+                    "backbone": backbone,
+                    "regions": regions,
+                    "precision": precision,
+                    "fps": fps,
+                    "skip-broken": skip_broken,
+                }
+                spec = tagging.chosen.spec
+                commands = correcting_commands(html, save_dataset, spec, paths, flags)
+                outputs.append(GalleryFile(html, tagging, source, commands))
+            tag_source(tagging, source, outputs)
+    return Frame.of(answers.predictions, answers.predictions.fields)

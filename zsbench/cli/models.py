@@ -83,10 +83,12 @@ new_instances = together(
     shared.text_column,
     shared.precision,
 )
-top_labels = together(
-    options.count("-k", default=5, show_default=True),
+answers = together(
     click.option("--scores", type=NEW_FILE, help="Also write all scores, as CSV for `evaluate`."),
     options.output_format,
+)
+min_precision = partial(
+    click.option, "--min-precision", type=click.FloatRange(0, 1, min_open=True), metavar="SHARE"
 )
 
 
@@ -107,14 +109,10 @@ top_labels = together(
 @click.option("--fps", type=shared.RATE, metavar="RATE", help="[default: as in training]")
 @click.option("--probabilities", is_flag=True, help="Give each label's probability too.")
 @click.option("--decide", is_flag=True, help="Give the labels above a threshold, not the top k.")
-@click.option(
-    "--min-precision",
-    type=click.FloatRange(0, 1, min_open=True),
-    metavar="SHARE",
-    help="Decide for this precision.  [default: for the best F1]",
-)
+@min_precision(help="Decide for this precision.  [default: for the best F1]")
 @click.option("--steps", is_flag=True, help="Decide, and say when in a sequence each label is on.")
-@top_labels
+@options.count("-k", default=5, show_default=True)
+@answers
 @shows_tracebacks
 def predict(
     model_file: Path, inputs: tuple[Path, ...], method: str | None, output_format: str, **flags: Any
@@ -134,10 +132,23 @@ def predict(
 @new_instances
 @new_labels
 @click.option(
+    "--threshold", type=float, metavar="P", help="Give the labels that reach this probability."
+)
+@min_precision(help="Draw the line where about this share of the given labels should be right.")
+@options.count("-k", help="Give each input its top N labels, whether or not it has them.")
+@click.option("--html", type=NEW_FILE, help="Also write a gallery, which takes corrections.")
+@click.option(
+    "--save-dataset",
+    type=NEW_FILE,
+    help="Also write the inputs as a dataset with no annotations, for `fit --shots`.",
+)
+@click.option(
     "-m",
     "--method",
     metavar="SPEC",
-    help="One that needs no training.  [default: local-cosine; for texts, cosine]",
+    help="One that needs no training. If it has no threshold of its own, it ranks the top 5, or "
+    "--threshold applies to its scores.  [default: tagger; with -k, local-cosine, and for texts "
+    "cosine]",
 )
 @click.option(
     "--backbone",
@@ -148,14 +159,16 @@ def predict(
 @shared.prompt
 @shared.fps
 @shared.skip_broken
-@top_labels
+@answers
 @shows_tracebacks
 def tag(inputs: tuple[Path, ...], output_format: str, **flags: Any) -> None:
-    """Label pictures, videos or texts from a list of names, with no annotations and no training.
+    """Say which labels pictures, videos or texts have, with no annotations and no training.
 
-    An INPUT is a picture, a video or a folder of them, or a table of texts with --text-column.
+    An INPUT is a picture, a video, a .txt file, a folder or an archive of pictures, a folder of
+    .txt files, or a table of texts with --text-column. With no labels given, they are the
+    built-in everyday words.
     """
-    options.show(zsbench.tag(inputs, **flags).result, output_format)
+    zsbench.tag(inputs, **flags, echo=partial(click.echo, nl=False), format=output_format)
 
 
 def _was_typed(name: str) -> bool:

@@ -193,7 +193,7 @@ def _starts_of(lengths: Array) -> Array:
 
 def checked_targets(given: Any) -> SparseTargets:
     targets = sparse_form(given)
-    if targets.count(IGNORED) and not targets.count(ABSENT):
+    if targets.count(IGNORED) and targets.count(PRESENT) and not targets.count(ABSENT):
         raise InputError(
             "targets hold -1 and no 0, which is the +1/-1 form. Here -1 means ignored, so every "
             "method would score 100%: write absent labels as 0"

@@ -1,3 +1,13 @@
 """Fits one method, saves it, and predicts with it."""
 
-__all__ = ["fit", "inputs", "labels", "model", "predict", "storage", "tag"]
+__all__ = [
+    "fit",
+    "inputs",
+    "labels",
+    "model",
+    "originals",
+    "predict",
+    "storage",
+    "tag",
+    "tag_outputs",
+]

@@ -116,7 +116,7 @@ class Model:
         )
         out, ids_file = as_path(scores), as_path(ids)
         read = [*paths, embeddings, backbone, aliases, label_descriptions, ids]
-        with guarding({out: None} if out else {}, *read):
+        with guarding([(out, None)], *read):
             features = FeatureOptions(
                 feature_key=feature_key,
                 steps_axis=steps_axis,

@@ -1,16 +1,24 @@
 """From a method's scores to the labels that each instance is given, and when they are on."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from zsbench._utils.errors import InputError, Unsupported, plugin_code
-from zsbench._utils.files import AnyPath, expanded, files_under, reserve_output, write_text
+from zsbench._utils.files import (
+    AnyPath,
+    expanded,
+    files_under,
+    is_same_file,
+    reserve_output,
+    write_text,
+)
 from zsbench._utils.overwriting import Format, guarding_inputs
 from zsbench.calibration import Calibration
 from zsbench.core.arrays import Array
@@ -46,6 +54,10 @@ class Predictions(Tabular):
 
     def records(self) -> list[Record]:
         return [record for own in self.records_by_row for record in own]
+
+    def unlabelled(self) -> list[str]:
+        """The ids of the instances that got no label, and so have no record."""
+        return [name for name, own in zip(self.ids, self.records_by_row, strict=True) if not own]
 
     def tables(self) -> list[Table]:
         shown = [name for name in _SHOWN_AS if name in self.fields]
@@ -228,14 +240,25 @@ def check_min_precision(min_precision: float | None) -> None:
 
 
 @contextmanager
-def guarding(outputs: Mapping[Path, Format | None], *given: AnyPath | None) -> Iterator[None]:
+def guarding(
+    outputs: Sequence[tuple[Path | None, Format | None]], *given: AnyPath | None
+) -> Iterator[None]:
     """The span of a call that may write some files, which must replace none that is given."""
-    with guarding_inputs([expanded(own) for own in given if own], outputs, files_under):
-        for path, format in outputs.items():
+    wanted = [(path, format) for path, format in outputs if path]
+    for (one, _), (other, _) in combinations(wanted, 2):
+        if is_same_file(one, other):
+            raise InputError(f"{one} is the name of two outputs: give each its own")
+    inputs = [expanded(own) for own in given if own]
+    with guarding_inputs(inputs, [path for path, _ in wanted], files_under):
+        for path, format in wanted:
             reserve_output(path, format)
         yield
 
 
-def write_scores(path: Path, ids: list[str], labels: Labels, scores: Array) -> None:
+def scores_text(ids: list[str], labels: Labels, scores: Array) -> str:
     rows = ([name, *row] for name, row in zip(ids, scores.tolist(), strict=True))
-    write_text(path, csv_text(["id", *labels.names], rows))
+    return csv_text(["id", *labels.names], rows)
+
+
+def write_scores(path: Path, ids: list[str], labels: Labels, scores: Array) -> None:
+    write_text(path, scores_text(ids, labels, scores))

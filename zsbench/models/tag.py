@@ -1,149 +1,231 @@
 """Labels for a user who has no annotations: a joint model, and a method that needs no training."""
 
-import os
-from collections.abc import Sequence
-from pathlib import Path
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
-from zsbench._utils.errors import InputError, Unsupported, plugin_code, some
-from zsbench._utils.files import expanded
-from zsbench.core.dataset import Dataset, Recipe
-from zsbench.core.instances import Instances
+from zsbench._utils.errors import InputError, Unsupported, plugin_code
+from zsbench.core.arrays import Array
+from zsbench.core.dataset import Recipe, Wording
+from zsbench.core.instances import Instances, through_view
 from zsbench.core.method import Method, fit_method
-from zsbench.core.split import Split
-from zsbench.core.task import Task, folded, make_task
-from zsbench.encoders.base import checked_prompts
+from zsbench.core.sources import Sources
+from zsbench.core.targets import SparseTargets
+from zsbench.core.task import Labels, Task, folded
+from zsbench.encoders.base import TextEncoder, checked_prompts
+from zsbench.encoders.cache import Cache, text_cache
 from zsbench.encoders.catalogue import has_regions, is_joint, pinned
-from zsbench.encoders.kinds import (
-    DEFAULT_ENCODER,
-    DEFAULT_JOINT_MODEL,
-    USUAL_ENDINGS,
-    is_timed,
-)
-from zsbench.importers.features import DEFAULT_SEGMENTS
-from zsbench.importers.io.files import is_archive, suffix
+from zsbench.encoders.kinds import DEFAULT_ENCODER, DEFAULT_JOINT_MODEL
+from zsbench.importers.features import cache_of_texts, encode_texts, extract_media
 from zsbench.importers.io.names import quoted
-from zsbench.importers.sources.folders import own_files
-from zsbench.importers.sources.source import is_media_file
-from zsbench.importers.vectors import Aliases, Embedding, embed_labels, warn_of_twins
-from zsbench.models.form import InputForm, ViewRecord, in_form
+from zsbench.importers.sources.source import FeatureSource
+from zsbench.importers.vectors import Aliases, encode_labels, warn_of_twins
 from zsbench.models.inputs import Inputs
 from zsbench.models.labels import AskedLabels
-from zsbench.models.predict import Decisions, Fitted, Predictions, check_k, write_scores
-from zsbench.models.reading import read_instances
+from zsbench.models.originals import TEXTS_IN_A_PART, Part, are_media, in_parts, regions_view
+from zsbench.models.predict import (
+    Deciding,
+    Decisions,
+    Fitted,
+    OwnCalibration,
+    Predictions,
+    check_k,
+    check_min_precision,
+)
 from zsbench.registry.functions import ScoreFunction
 from zsbench.registry.resolve import choose
 
+_TAGGER = "tagger"
 _USUAL_GRID = 3
+_USUAL_K = 5
 
 
-def are_texts(strings: list[str]) -> bool:
-    """Not if one is a file's name, or is a lone word, which is more likely a mistyped folder."""
-    if len(strings) == 1 and len(strings[0].split()) == 1:
-        return False
-    endings = (*USUAL_ENDINGS, ".txt", ".csv", ".zip")
-    exists = os.path.exists  # Path's raises on a text that is too long for a file's name.
-    named = filter(None, strings)
-    return not any(exists(expanded(own)) or own.lower().endswith(endings) for own in named)
+@dataclass(frozen=True)
+class Line:
+    """What parts the labels that an instance is given from the rest. By default, the method."""
+
+    k: int | None
+    threshold: float | None
+    min_precision: float | None
+
+    def __post_init__(self) -> None:
+        if sum(own is not None for own in vars(self).values()) > 1:
+            raise InputError("give only one of -k, --threshold and --min-precision")
+        if self.k is not None:
+            check_k(self.k)
+        if self.threshold is not None and not np.isfinite(self.threshold):
+            raise InputError(f"the threshold must be a number, not {self.threshold}")
+        check_min_precision(self.min_precision)
 
 
-def tag_inputs(
-    inputs: Inputs,
-    asked: AskedLabels,
-    method: str | Method | type[Method] | ScoreFunction | None,
-    prompts: Sequence[str],
-    k: int,
-    scores_file: Path | None,
-) -> Predictions:
-    """As a run would score a dataset whose instances are all for testing, and labels all unseen."""
-    check_k(k)
-    media, options = _media_in(inputs), inputs.features
-    backbone = pinned(options.backbone or (DEFAULT_JOINT_MODEL if media else DEFAULT_ENCODER))
-    if media and not is_joint(backbone):
-        raise InputError(f"{backbone} does not read words: give a joint model, such as SigLIP")
-    chosen = choose("method", method or ("local-cosine" if media else "cosine"))
-    if chosen.plugin.needs_training:
-        raise InputError(f"{chosen.spec} needs annotations: use `fit` and `predict`")
-    views, reads = {}, chosen.plugin.reads_views
-    if media and reads != "none" and (options.regions or has_regions(backbone)):
-        side = options.regions or _USUAL_GRID
-        views["regions"] = ViewRecord(space=backbone, axis="regions", grid=(side, side))
-    elif options.regions:
-        raise InputError("--regions needs pictures, and a method that reads regions")
+class Tagging:
+    """As a run would score a dataset whose instances are all for testing, and labels all unseen.
 
-    embedding = _embedded(asked.names, asked.aliases, backbone, prompts)
-    form = InputForm(
-        steps=DEFAULT_SEGMENTS if any(map(is_timed, media)) else 1,
-        dim=len(next(iter(embedding.vectors.values()))),
-        recipe=Recipe(text_column=None if media else "text"),
-        space=backbone,
-        views=views,
-    )
-    with read_instances(inputs, form) as (found, _):
-        instances = in_form(found, form, reads)
-        task = _task_for(instances, embedding)
-        with plugin_code(f"method {chosen.spec} failed"):
+    Making one checks all that can be known with no model. `decisions` checks the rest.
+    """
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        asked: AskedLabels,
+        method: str | Method | type[Method] | ScoreFunction | None,
+        prompts: Sequence[str],
+        line: Line,
+    ) -> None:
+        self.media, self.line, self.prompts = are_media(inputs), line, checked_prompts(prompts)
+        self.names = list({folded(name): name for name in asked.names}.values())
+        if not all(name.strip() for name in self.names):
+            raise InputError("a label's name is empty")
+        if not self.names:
+            raise InputError("give the labels, with --label NAME, --labels FILE or labels=[...]")
+        self.aliases = asked.aliases
+        if method is None:
+            method = "local-cosine" if self.media and len(self.names) > 1 else "cosine"
+        self.chosen = choose("method", method)
+        if self.chosen.plugin.needs_training:
+            raise InputError(f"{self.chosen.spec} needs annotations: use `fit` and `predict`")
+
+        given = inputs.features
+        usual = DEFAULT_JOINT_MODEL if self.media else DEFAULT_ENCODER
+        self.backbone = pinned(given.backbone or usual)
+        if self.media and not is_joint(self.backbone):
+            raise InputError(
+                f"{self.backbone} does not read words: give a joint model, such as SigLIP"
+            )
+        grid, reads_regions = given.regions, self.media and self.chosen.plugin.reads_views != "none"
+        if grid and not reads_regions:
+            raise InputError("--regions needs pictures, and a method that reads regions")
+        if reads_regions and not grid and has_regions(self.backbone):
+            grid = _USUAL_GRID
+        self.options = dataclasses.replace(given, backbone=self.backbone, regions=grid)
+
+    @cached_property
+    def _texts(self) -> Cache[TextEncoder]:
+        return text_cache(self.backbone)
+
+    @cached_property
+    def labels(self) -> Labels:
+        """Words of the vocabulary need no model. A ranking does without their rounded vectors."""
+        self.aliases.warn_of_strays(self.names)
+        words, vectors = Aliases(self.aliases.embedded()), {}
+        if new := [name for name in self.names if name not in vectors]:
+            vectors |= encode_labels(self._texts, new, self.aliases, self.prompts).vectors
+        if lacking := [name for name in self.names if name not in vectors]:
+            raise InputError(
+                f"{self.backbone} has no vector for {quoted(lacking, 40)}: use --alias LABEL=WORDS"
+            )
+        warn_of_twins(vectors, self.backbone)
+        return Labels(
+            tuple(self.names),
+            np.array([vectors[name] for name in self.names], np.float32),
+            np.zeros(len(self.names), bool),
+            space=self.backbone,
+            aliases=words.phrases,
+        )
+
+    @cached_property
+    def fitted(self) -> Fitted:
+        """On a task that has nothing to train on, and no seen label."""
+        dim, views = self.labels.embeddings.shape[1], {}
+        if grid := self.options.regions:
+            empty = np.empty((0, grid * grid, dim), np.float32)
+            views["regions"] = regions_view(empty, None, self.backbone)
+        sources = Sources("path" if self.media else "text", np.empty(0, object))
+        features = np.empty((0, dim), np.float32)
+        nothing = Instances(features, space=self.backbone, views=views, sources=sources)
+        no_targets = SparseTargets.of_cells([], [], 1, (0, 0))
+        task = Task(
+            train=nothing,
+            val=nothing,
+            sparse_train=no_targets,
+            sparse_val=no_targets,
+            labels=self.labels,
+        )
+        with plugin_code(f"method {self.chosen.spec} failed"):
             try:
-                fitted = fit_method(chosen.plugin, task)
+                method = fit_method(self.chosen.plugin, task)
+                _check_labels(method, nothing, self.labels)
             except Unsupported as reason:
-                raise InputError(f"{chosen.spec} cannot tag this: {reason}") from None
-        ids, scores = (
-            instances.ids.tolist(),
-            Fitted(fitted, task.seed).scores(instances, task.labels),
-        )
-    if scores_file:
-        write_scores(scores_file, ids, task.labels, scores)
-    title = f"{chosen.spec} through {backbone}"
-    return Decisions(task.labels, k).ranks(title, ids, scores, trained=False)
+                raise InputError(f"{self.chosen.spec} cannot tag this: {reason}") from None
+        return Fitted(method, task.seed)
+
+    @cached_property
+    def decisions(self) -> Decisions:
+        """A method that draws no line of its own gives a ranking, unless the user draws one."""
+        method, spec = self.fitted.method, self.chosen.spec
+        k, threshold, min_precision = dataclasses.astuple(self.line)
+        if not isinstance(method, Deciding):
+            if min_precision is not None:
+                raise InputError(
+                    f"{spec} has no probabilities, so --min-precision cannot move its line: give "
+                    "--threshold or -k"
+                )
+            return Decisions(self.labels, k or _USUAL_K, threshold=threshold)
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise InputError(f"--threshold is a probability from 0 to 1, not {threshold:g}")
+        calibration = OwnCalibration(method, spec)
+        return Decisions(self.labels, k or 0, calibration, k is None, min_precision, threshold)
+
+    def parts(self, source: FeatureSource) -> tuple[Recipe, Iterator[Part]]:
+        """How the features are made, and the instances as they are finished."""
+        rows, decisions = range(source.count), self.decisions  # Those may refuse the call.
+        if self.media:
+            recipe, found = extract_media(source, rows, self.options)
+        else:
+            # Rankings by cosines keep to the start of a long text, so that none changes.
+            whole = decisions.thresholds is not None or decisions.calibration is not None
+            column = self.options.text_column or "text"
+            options = dataclasses.replace(self.options, whole_texts=whole, text_column=column)
+            cache = self._texts if options.precision in (None, "float32") else None
+            cache = cache or cache_of_texts(options)
+            recipe, found = encode_texts(source, rows, options, cache, TEXTS_IN_A_PART)
+        recipe.embeddings = {"names": self.backbone}
+        recipe.wordings = {"names": Wording(prompts=self.prompts, aliases=self.labels.aliases)}
+        at_once = self.chosen.plugin.transductive
+        return recipe, in_parts(source, found, self.backbone, at_once)
+
+    def readable(self, instances: Instances) -> Instances:
+        return through_view(instances, None, self.chosen.plugin.reads_views)
+
+    def predictions(self, ids: list[str], scores: Array) -> Predictions:
+        title = f"{self.chosen.spec} through {self.backbone}"
+        found = self.decisions.ranks(title, ids, scores, trained=False)
+        if self.decisions.thresholds is None:
+            return found
+        measure = "probability" if self.decisions.calibration else "score"
+        note = f"A label is given from a {measure} of {self.decisions.thresholds[0]:.3g}."
+        return dataclasses.replace(found, notes=[note])
 
 
-def _media_in(inputs: Inputs) -> list[Path]:
-    """The pictures, videos and archives. There are none if the instances are texts."""
-    if inputs.texts or inputs.features.text_column:
-        return []
-    files = [f for path in inputs.paths for f in (own_files(path) if path.is_dir() else [path])]
-    media = [file for file in files if is_archive(file) or is_media_file(file)]
-    if not media and not any(suffix(file) == ".txt" for file in files):
-        raise InputError(
-            "give pictures, videos or .txt files, or a table with --text-column, and not "
-            f"{some(files or inputs.paths)}"
-        )
-    return media
+def _check_labels(method: Method, nothing: Instances, labels: Labels) -> None:
+    """Scoring no instances finds what a method refuses, before any is extracted."""
+    try:
+        method.score(nothing, labels)
+    except Unsupported:
+        raise
+    except Exception:  # A method need not be able to score none.
+        return
 
 
-def _embedded(
-    asked: list[str], aliases: Aliases, backbone: str, prompts: Sequence[str]
-) -> Embedding:
-    names = list({folded(name): name for name in asked}.values())
-    if not names:
-        raise InputError(
-            "give the labels to choose from, with --label NAME or --labels FILE, or in Python "
-            "with labels=[...]"
-        )
-    aliases.warn_of_strays(names)
-    embedding = embed_labels(backbone, names, aliases, checked_prompts(prompts))
-    if lacking := [name for name in names if name not in embedding.vectors]:
-        raise InputError(
-            f"{backbone} has no vector for {quoted(lacking, 40)}: use --alias LABEL=WORDS"
-        )
-    warn_of_twins(embedding.vectors, backbone)
-    return embedding
+class Output(Protocol):
+    """Takes the answers for each part as they come, and is told when all have."""
+
+    def add(self, part: Part, scores: Array, predictions: Predictions) -> None: ...
+
+    def finish(self, recipe: Recipe) -> None: ...
 
 
-def _task_for(instances: Instances, embedding: Embedding) -> Task:
-    """It has nothing to train on, and no label is seen."""
-    names, count = list(embedding.vectors), len(instances)
-    dataset = Dataset(
-        features=instances.pooled,
-        targets=np.zeros((count, len(names)), np.int8),
-        labels=names,
-        ids=np.arange(count),
-        embeddings={"names": np.stack(list(embedding.vectors.values()))},
-        recipe=Recipe(wordings={"names": embedding.wording}),
-        space=instances.space,
-        embedding_spaces={"names": embedding.space} if embedding.space else None,
-    )
-    rows = np.arange(count)
-    split = Split(train=rows[:0], val=rows[:0], test=rows, seen=np.zeros(len(names), bool))
-    return make_task(dataset, "names", split)
+def tag_source(tagging: Tagging, source: FeatureSource, outputs: Sequence[Output]) -> None:
+    """No output is finished unless every instance has had its answer."""
+    recipe, parts = tagging.parts(source)
+    for part in parts:
+        scores = tagging.fitted.scores(tagging.readable(part.instances), tagging.labels)
+        predictions = tagging.predictions(part.instances.ids.tolist(), scores)
+        for output in outputs:
+            output.add(part, scores, predictions)
+    for output in outputs:
+        output.finish(recipe)

@@ -3,5 +3,5 @@
 __all__ = [
     "compare", "descriptions", "error_analysis", "evaluation", "figures", "frames", "html",
     "leaderboard", "marking", "notes", "parameters", "per_label", "ranks", "render", "results",
-    "rows", "statistics", "tables", "trade_off",
+    "rows", "statistics", "stream", "tables", "trade_off",
 ]  # fmt: skip

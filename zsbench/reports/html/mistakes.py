@@ -1,7 +1,5 @@
 """A run's worst mistakes, as thumbnails with the region that scored highest."""
 
-import base64
-import io
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,11 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageOps
 
 from zsbench.core.arrays import ABSENT, PRESENT, Array
 from zsbench.encoders.base import BrokenFile
 from zsbench.encoders.stills import read_picture
+from zsbench.reports.html.thumbnails import Box, Thumbnail, region_box
 from zsbench.store.manifest import DatasetRecord
 from zsbench.store.runs import StoredRun
 
@@ -21,15 +19,6 @@ log = logging.getLogger(__name__)
 
 _OF_EACH_KIND = 5
 _PIXELS = 180
-
-
-class Box(NamedTuple):
-    """In fractions of a picture's width and height."""
-
-    left: float
-    top: float
-    width: float
-    height: float
 
 
 class WrongCell(NamedTuple):
@@ -65,13 +54,13 @@ def worst_mistakes(
         for share, _, row, column in sorted(cells, reverse=True)[:_OF_EACH_KIND]:
             name = str(run.ids[row])
             try:
-                picture = ImageOps.contain(read_picture(pictures[name]), (_PIXELS, _PIXELS))
+                picture = Thumbnail.of(read_picture(pictures[name]), _PIXELS)
             except BrokenFile as error:
                 log.warning("the page leaves out %s", error)
                 continue
             box = _best_region(run, row, column, picture, dataset)
             label = run.truth.labels[column]
-            mistakes.append(Mistake(name, label, present, share, _inline(picture), box))
+            mistakes.append(Mistake(name, label, present, share, picture.address, box))
     return mistakes
 
 
@@ -90,29 +79,12 @@ def _worst_cell(run: StoredRun, column: int, present: bool, at_hand: Array) -> W
 
 
 def _best_region(
-    run: StoredRun, row: int, column: int, picture: Image.Image, dataset: DatasetRecord
+    run: StoredRun, row: int, column: int, picture: Thumbnail, dataset: DatasetRecord
 ) -> Box | None:
     if not run.details.best_regions.size:
         return None
     rows, columns = run.details.grid.tolist()
-    down, across = divmod(int(run.details.best_regions[row, column]), columns)
+    region = int(run.details.best_regions[row, column])
     usual = dataset.centre_crop, dataset.region_span
     centre_crop, span = dataset.view_framings.get(run.info.view or "", usual)
-    shorter = min(picture.size)
-    shown = [shorter / side if centre_crop else 1.0 for side in picture.size]
-    left, width = _along(across, columns, span, shown[0])
-    top, height = _along(down, rows, span, shown[1])
-    return Box(left, top, width, height)
-
-
-def _along(place: int, count: int, span: float | None, shown: float) -> tuple[float, float]:
-    """A region's start and length on one side, of which the backbone saw the middle `shown`."""
-    span = span or 1 / count
-    start = place * (1 - span) / max(1, count - 1)
-    return (1 - shown) / 2 + shown * start, shown * span
-
-
-def _inline(picture: Image.Image) -> str:
-    file = io.BytesIO()
-    picture.save(file, "JPEG", quality=80)
-    return "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
+    return region_box(region, (rows, columns), span, centre_crop, picture)
