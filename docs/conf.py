@@ -4,6 +4,7 @@ import re
 import shutil
 import sys
 from pathlib import Path
+from typing import Any
 
 from sphinx.application import Sphinx
 
@@ -27,8 +28,7 @@ default_role = "literal"
 autodoc_member_order = "bysource"
 autodoc_inherit_docstrings = False
 add_module_names = False
-python_use_unqualified_type_names = True
-maximum_signature_line_length = 88
+autodoc_typehints = "none"  # With their aliases spelled out, they would fill screens.
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
@@ -74,6 +74,14 @@ def prepare(app: Sphinx, name: str, source: list[str]) -> None:
     source[0] = page
 
 
+def name_result(
+    app: Sphinx, what: str, name: str, value: Any, options: Any, signature: str, result: str
+) -> tuple[str, str]:
+    """Keep the one annotation that leads a reader on: the class that a function returns."""
+    returned = getattr(value, "__annotations__", {}).get("return")
+    return signature, returned.__name__ if isinstance(returned, type) else result
+
+
 def write_front_door(app: Sphinx, error: Exception | None) -> None:
     (app.outdir / "index.html").write_text(
         f'<!doctype html><meta http-equiv="refresh" content="0; url={root_doc}.html">\n'
@@ -82,4 +90,5 @@ def write_front_door(app: Sphinx, error: Exception | None) -> None:
 
 def setup(app: Sphinx) -> None:
     app.connect("source-read", prepare)
+    app.connect("autodoc-process-signature", name_result)
     app.connect("build-finished", write_front_door)

@@ -31,8 +31,15 @@ new_vectors = click.option(
 
 
 @command()
-@click.option("-d", "--dataset", default="audioset-mini", show_default=True, metavar="SPEC_OR_FILE")
-@click.option("-m", "--method", metavar="SPEC")
+@click.option(
+    "-d",
+    "--dataset",
+    default="audioset-mini",
+    show_default=True,
+    metavar="SPEC_OR_FILE",
+    help="The dataset to train on.",
+)
+@click.option("-m", "--method", metavar="SPEC", help="The method to train.")
 @click.option("-o", "--out", required=True, type=NEW_FILE, help="The model file.")
 @click.option(
     "-p", "--protocol", metavar="SPEC", help="Train on its split.  [default: see every label]"
@@ -52,7 +59,9 @@ new_vectors = click.option(
 @options.dev
 @options.threads
 @options.precision
-@click.option("--device", type=click.Choice(["auto", "cpu", "cuda"]), help="[default: cpu]")
+@click.option(
+    "--device", type=click.Choice(["auto", "cpu", "cuda"]), help="Where to train.  [default: cpu]"
+)
 @shows_tracebacks
 def fit(out: Path, store: Path | None, no_calibrate: bool, **flags: Any) -> None:
     """Train one method, and save it for `zsbench predict`."""
@@ -106,12 +115,17 @@ min_precision = partial(
 @click.option(
     "--backbone", metavar="MODEL", help="For pictures or texts.  [default: as in training]"
 )
-@click.option("--fps", type=shared.RATE, metavar="RATE", help="[default: as in training]")
+@click.option(
+    "--fps",
+    type=shared.RATE,
+    metavar="RATE",
+    help="Frames to take from each second of video.  [default: as in training]",
+)
 @click.option("--probabilities", is_flag=True, help="Give each label's probability too.")
 @click.option("--decide", is_flag=True, help="Give the labels above a threshold, not the top k.")
 @min_precision(help="Decide for this precision.  [default: for the best F1]")
 @click.option("--steps", is_flag=True, help="Decide, and say when in a sequence each label is on.")
-@options.count("-k", default=5, show_default=True)
+@options.count("-k", default=5, show_default=True, help="How many labels each instance gets.")
 @answers
 @shows_tracebacks
 def predict(
@@ -119,8 +133,19 @@ def predict(
 ) -> None:
     """Give the top labels for new features, pictures, videos or texts.
 
-    An INPUT is anything that `data import` takes as --features, or a picture or a video. Labels
-    may be names that the model has never met.
+    An INPUT is anything that `data import` takes as --features, or a picture or a video. Labels may
+    be names that the model has never met, and are by default its own.
+
+    Each file in a folder is one instance, but for a model of sequences, a subfolder of frames that
+    are named as `ID/ID-000001` is one clip. Where two inputs have the same id, each gets its
+    input's path in front, as in `camera1:IMG_0001`. A matrix without ids is one sequence for a
+    model of sequences, and otherwise a row for each instance.
+
+    Feature columns are joined by name, or else taken in the order of training. Segments and --axes
+    are those of the import. If that had --join, give it again, with the same sources in the same
+    order. A model of texts takes a table with the same column, a .txt file or a folder of them.
+    Regions and views are extracted as in training, or taken from a dataset file, which a method
+    needs if it reads a second backbone's view by itself.
     """
     if _was_typed("k") and (flags["decide"] or flags["min_precision"] or flags["steps"]):
         raise InputError("a threshold decides how many labels an instance gets: leave out -k")

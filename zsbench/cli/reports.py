@@ -141,9 +141,13 @@ def compare(folder: str, output_format: str, **flags: Any) -> None:
 @click.option(
     "--strict", is_flag=True, help="Ignore the file's tolerances, and hold each trial and mark too."
 )
-@click.option("--update", is_flag=True, help="Rewrite the file with the new scores.")
+@click.option(
+    "--update",
+    is_flag=True,
+    help="Rewrite the file's scores and fingerprints, unless a run fails. Its tolerances stay.",
+)
 @options.calibrate
-@click.option("--junit", type=NEW_FILE, help="Write JUnit XML.")
+@click.option("--junit", type=NEW_FILE, help="Write JUnit XML, with a test case for each row.")
 @options.jobs
 @options.threads
 @options.device(help="[default: the baseline's own]")
@@ -152,8 +156,14 @@ def compare(folder: str, output_format: str, **flags: Any) -> None:
 def check(baseline: Path, output_format: str, **flags: Any) -> None:
     """Train a baseline's study again, and fail if a score fell.
 
-    `zsbench run --save-baseline FILE` makes a baseline. The exit status is 1 for a regression, a
-    failed run or a missing row, and 2 for missing or changed data.
+    `zsbench run --save-baseline FILE` makes a baseline. No stored run is reused. The exit status is
+    1 for a regression, a failed run or a missing row. It is 2 if the data is missing or has changed
+    by more than rounding, if the splits have changed, or if a tolerance is refused. A method that
+    was skipped when the baseline was made is listed as skipped.
+
+    Names of one kind under --only add rows, and names of different kinds narrow the choice. The
+    threads are by default as many as the baseline was made with, or the cores if those are fewer. A
+    baseline that was made on a GPU needs one, unless you give --device.
     """
     found = zsbench.check(baseline, **flags)
     options.show(found, output_format, failed=not found.passed)
@@ -200,7 +210,20 @@ def leaderboard(baselines: tuple[str, ...], output_format: str, **flags: Any) ->
 def evaluate(scores: tuple[Path, ...], targets: str, output_format: str, **flags: Any) -> None:
     """Measure scores that were made elsewhere.
 
-    Tables are joined by id and by label name. Without unseen labels, the scenario is gzsl.
+    Tables are joined by id and by label name. A .npy file has no names, so it is taken in the
+    split's order, or else in the other file's; between two of them, --unseen gives column numbers
+    from 0. In the targets, 1 is present, 0 absent and -1 ignored, and those with only +1 and -1 are
+    refused. If the targets have a test partition and no file scores any other instance, only that
+    partition is judged.
+
+    A missing score is an error, unless no scenario reads that label. Scores for ids or labels that
+    the targets lack are reported and left out. But if the targets only list each instance's labels,
+    a scored label that is never listed counts as absent.
+
+    Without unseen labels, the scenario is gzsl. A second table has each value's 95% general
+    interval, and that of each further file's difference from the first. JSON and CSV have a record
+    for each file, scenario and metric, with the value as a fraction in `mean`, and with `low`,
+    `high`, `difference_low`, `difference_high` and `p`.
     """
     options.show(zsbench.evaluate(scores, targets, **flags), output_format)
 
@@ -212,7 +235,11 @@ def evaluate(scores: tuple[Path, ...], targets: str, output_format: str, **flags
 )
 @click.option("--prune", is_flag=True, help="Delete all that those commands do not need.")
 def store(folder: Path, keep: int, prune: bool) -> None:
-    """Show a run store's disk use, and prune it."""
+    """Show a run store's disk use, and prune it.
+
+    Pruning also deletes the runs of a command that was interrupted or is still going, because it
+    has not yet written the manifest that lists them.
+    """
     usage = zsbench.store_usage(folder, keep=keep, prune=prune)
     options.show(usage, "table")
     if prune:
