@@ -42,9 +42,9 @@ def rehearsals(task: zsbench.Task, targets: Array, groups: Array | None) -> Iter
         if (turn := number % (width // count)) == 0:
             places = rng.permutation(width)
         held = places // count == turn
-        tested = (
-            targets[:, held].any(axis=1) if task.label_first else row_folds == number % _ROW_FOLDS
-        )
+        tested = row_folds == number % _ROW_FOLDS
+        if task.label_first:  # Under partial labels, nearly every row has an ignored cell.
+            tested = (targets[:, held] == 1).any(axis=1)
         taught = ~held & (targets[~tested] == 1).any(axis=0)
         if taught.any() and tested.any() and np.sum(~tested) > 1:
             test = rng.permutation(np.flatnonzero(tested))[: _ENOUGH_CELLS // width]
