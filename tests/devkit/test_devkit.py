@@ -121,6 +121,21 @@ class Remembers(Ridge):
         return scores
 
 
+class ClaimsShots(Ridge):
+    uses_shots = True
+
+
+class UsesShots(ClaimsShots):
+    def fit(self, task):
+        super().fit(task)
+        sums = task.shots.positives().T @ task.train.pooled
+        self.sums = dict(zip(task.labels.names, sums, strict=True))
+
+    def score(self, instances, labels):
+        sums = np.array([self.sums.get(name, np.zeros(instances.dim)) for name in labels.names])
+        return super().score(instances, labels) + instances.pooled @ sums.T
+
+
 FAULTS = [
     (Remembers, {"no state outlives fit"}, "Remembers.learnt"),
     (NeedsSequences, {"vector data"}, "one step"),
@@ -135,6 +150,7 @@ FAULTS = [
     (CentresOnTheTestSet, {"no undeclared transduction"}, "transductive = True"),
     (NeedsSimilarities, {"new labels"}, "no similarities"),
     (DividesByCounts, {"a seen label with no positive"}, "label's count"),
+    (ClaimsShots, {"shots"}, "whichever its shots are"),
     (MistakesItsViews, {"with and without a joint space"}, "may or may not have views"),
     (Backwards, {"better than chance"}, "higher means likelier"),
 ]
@@ -177,6 +193,11 @@ def test_state_that_changes_no_score_gets_a_warning(method, named):
     (finding,) = (finding for finding in examine(method) if finding.status != "passed")
     assert (finding.status, named in finding.message) == ("warned", True)
     assert torch.get_default_dtype() == torch.float32
+
+
+@pytest.mark.slow
+def test_a_method_that_learns_from_its_shots_passes_their_check():
+    assert {finding.check: finding.status for finding in examine(UsesShots)}["shots"] == "passed"
 
 
 def test_every_check_has_a_method_that_fails_it():

@@ -102,6 +102,12 @@ def test_awkward_data_is_survived(spec, protocol):
     assert score(fit(spec, task), test, task.labels).shape == (len(test), 12)
 
 
+@pytest.mark.slow
+def test_a_tenth_of_the_cells_is_enough_to_run(spec):
+    task, test, _ = samples.task_of(data(spec, count=300), InstanceFirst(annotated=0.1))
+    score(fit(spec, task), test, task.labels)
+
+
 def test_the_scale_of_features_and_label_vectors_changes_nothing(spec):
     content = entries(spec)
     words = {"words": content["embeddings"]["words"] / 64}

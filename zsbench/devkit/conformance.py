@@ -19,6 +19,7 @@ from zsbench._utils.errors import (
 )
 from zsbench._utils.hashing import digest
 from zsbench.core.arrays import Array
+from zsbench.core.cells import first_positives, only
 from zsbench.core.function import FunctionMethod
 from zsbench.core.instances import Instances
 from zsbench.core.method import Method, fit_method, seed_everything
@@ -297,6 +298,31 @@ def _empty_label(subject: MethodUnderTest) -> None:
         ) from error
 
 
+@check("shots")
+def _shots(subject: MethodUnderTest) -> None:
+    def scores_with(joint: bool, key: str) -> Array:
+        """Two seen labels become unseen, one with a single shot and one with three."""
+        toy = subject.toy(1 if isinstance(subject.attempt(1), ToyFit) else 4, joint)
+        task, held = toy.task, np.arange(toy.task.sparse_train.width) < 2
+        places, targets = np.flatnonzero(task.labels.seen)[held], task.sparse_train.take(None, held)
+        rows, columns = first_positives(targets, task.train.ids, ["one", "three"], 3, key)
+        shots = only(rows[2:], places[columns[2:]], 1, task.shots.shape)
+        fit = ToyFit(subject.method, toy._replace(task=task.holding_out(held).replace(shots=shots)))
+        return fit.scores[:, places]
+
+    joint = False
+    try:
+        scores = scores_with(joint, "first")
+    except Unsupported:
+        scores = scores_with(joint := True, "first")
+    if np.isclose(scores, scores_with(joint, "other")).all(axis=0).any():
+        raise BrokenRule(
+            "a label's scores are the same whichever its shots are. `task.shots` has a row for "
+            "each of `task.train` and a column for each of `task.labels`. A method that does not "
+            "learn from them leaves `uses_shots` False"
+        )
+
+
 @check("with and without a joint space")
 def _joint_space(subject: MethodUnderTest) -> None:
     fit = subject.fit
@@ -381,6 +407,8 @@ def _findings(method: Method, on_log: OnLog) -> list[Finding]:
     subject = MethodUnderTest(method)
     findings = []
     for name, function in CHECKS.items():
+        if function is _shots and not method.uses_shots:
+            continue
         try:
             with redirect_stdout(sys.stderr):
                 function(subject)
