@@ -1,6 +1,6 @@
 """Tables that hold no score: of a dataset, its splits and a store's files."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -92,6 +92,16 @@ def _from(space: str | None) -> str:
     return f" from {space}" if space else ""
 
 
+def cell_notes(splits: Sequence[SplitSummary]) -> list[str]:
+    """What some trials' splits reveal and hide."""
+    notes = []
+    if any(revealed := [split.revealed for split in splits]):
+        notes.append(f"{span(revealed)} training cells of unseen labels are revealed as shots.")
+    if any(hidden := [split.hidden_positives for split in splits]):
+        notes.append(f"{span(hidden)} training positives of seen labels are hidden.")
+    return notes
+
+
 def _splits_table(title: str, splits: list[SplitSummary]) -> Table:
     lines = []
     for trial, s in enumerate(splits):
@@ -103,7 +113,8 @@ def _splits_table(title: str, splits: list[SplitSummary]) -> Table:
         ["Trial", "Train", "Val", "Test", "Seen", "Unseen", "Seen, no positive", "Group overlap"],
         [lines],
         notes=[
-            "Seen, no positive: seen labels that no training instance has.",
+            *cell_notes(splits),
+            "Seen, no positive: seen labels that no training instance is known to have.",
             "Group overlap: test groups that also have training or validation instances.",
         ],
     )

@@ -75,10 +75,18 @@ class SplitSummary(Frozen):
     test_groups: int | None
     shared_groups: int | None
     """Groups of test instances that also have training or validation instances."""
+    revealed: int = 0
+    """Training cells of unseen labels, which are the shots."""
+    hidden_positives: int = 0
+    """Among the seen labels' training cells."""
 
     @classmethod
     def of(cls, split: Split, dataset: Dataset) -> Self:
-        positives = dataset.sparse_targets.take(split.train).count(PRESENT, axis=0)[split.seen]
+        positives = split.known_positives(dataset, split.train, split.seen).count(PRESENT, axis=0)
+        hidden = 0
+        if split.hides_cells:
+            truth = dataset.sparse_targets.take(split.train, split.seen)
+            hidden = truth.count(PRESENT) - int(positives.sum())
         test_groups = shared_groups = None
         if dataset.groups is not None:
             tested = set(dataset.groups[split.test].tolist())
@@ -94,6 +102,8 @@ class SplitSummary(Frozen):
             seen_without_positive=int(np.sum(positives == 0)),
             test_groups=test_groups,
             shared_groups=shared_groups,
+            revealed=0 if split.revealed is None else split.revealed.shape[1],
+            hidden_positives=hidden,
         )
 
 
@@ -110,6 +120,8 @@ class Outcome(Setting):
     floor: bool = False
     transductive: bool = False
     open_vocabulary: bool = False
+    ignores_shots: bool = False
+    """The split has shots, and the method does not use them."""
     reads_sources: bool = False
     tuned: Mapping[str, Any] | None = None
     seconds: float | None = None

@@ -164,6 +164,10 @@ class Run:
         return [self.method.plugin, *(self.tuning.metrics if self.tuning else ())]
 
     @property
+    def ignores_shots(self) -> bool:
+        return self.split.revealed is not None and not self.method.plugin.uses_shots
+
+    @property
     def machine(self) -> Machine:
         return Machine(self.threads, self.precision, self.device)
 
@@ -188,6 +192,7 @@ class Run:
 
     def outcome(self, **result: Any) -> Outcome:
         result.setdefault("open_vocabulary", bool(self.method.plugin.open_vocabulary))
+        result["ignores_shots"] = self.ignores_shots
         return Outcome(**self.header() | result, split=self.split_summary)
 
 
