@@ -138,6 +138,13 @@ def test_until_adds_trials_up_to_its_limit(cli):
     assert 5 < len(zsbench.load_results().rows[0].values) <= 20
 
 
+def test_the_examples_of_shots_and_partial_labels_say_what_their_splits_did(cli):
+    (few,), (partial,) = (follow(cli, "protocols.md", having=key) for key in ("shots", "annotated"))
+    assert "prior † ¶" in few
+    assert "8 training cells of unseen labels are revealed" in " ".join(few.split())
+    assert "positives of seen labels are hidden" in " ".join(partial.split())
+
+
 def test_saved_splits_are_the_ones_that_info_shows_and_run_uses(cli):
     info, written, _ = follow(cli, "protocols.md", having="data split")
     splits = [json.loads(Path(path).read_text()) for path in written.split()]

@@ -1,7 +1,7 @@
 """Splits that reveal shots and hide cells."""
 
-import hashlib
 import json
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -82,6 +82,28 @@ def test_exactly_k_positives_of_each_unseen_label_reach_a_method_and_they_are_ne
     assert shots(two) < shots(four)
 
 
+def test_the_row_of_a_method_that_ignores_the_shots_says_so_in_every_format():
+    study = {"dataset": DATA, "method": [Spy, Deaf], "protocol": ["ifs", "ifs:shots=2"]} | QUICK
+    planned, results = zsbench.run(**study, dry_run=True), zsbench.run(**study)
+    for own in (planned, results, zsbench.load_results()):
+        marked = [(r["protocol"], r["name"]) for r in own.records() if r["ignores_shots"]]
+        assert marked == [("ifs:shots=2", "Deaf")]
+        assert "6 training cells of unseen labels are revealed" in " ".join(own.table().split())
+    for form, mark in {"table": "Deaf ¶", "markdown": "Deaf ¶", "latex": r"Deaf \P{}"}.items():
+        assert results.table(form).count(mark) == 1
+    assert len({record["key"] for record in planned.records()}) == 4
+
+
+def test_check_notices_other_cells():
+    zsbench.save_dataset(DATA, "data.h5")
+    path = save("ifs:shots=2")
+    zsbench.run(dataset="data.h5", method="prior", protocol=path, save_baseline="b.json", **QUICK)
+    assert zsbench.check("b.json").passed
+    path.write_text(save("ifs:shots=3", "other").read_text())
+    with pytest.raises(zsbench.InputError, match="split"):
+        zsbench.check("b.json")
+
+
 def test_shots_change_nothing_else_and_differ_between_trials():
     plain, few = split("ifs"), split("ifs:shots=3")
     assert replace(few, revealed=None).fingerprint() == plain.fingerprint() != few.fingerprint()
@@ -106,15 +128,12 @@ def test_annotated_cells_are_that_share_and_are_nested():
 
 
 def test_annotated_cells_follow_the_manuals_formula():
-    def ticket(text):
-        return int(hashlib.sha256(text.encode()).hexdigest()[:16], 16) | 1
-
-    def is_known(row, label):
-        product = ticket(f"0/0/annotated/id/{row}") * ticket(f"0/0/annotated/label/{label}")
-        return product % 2**64 < 0.3 * 2**64
-
-    every_cell = known(task_of("lfs"))
-    assert known(task_of("lfs:annotated=0.3")) == {cell for cell in every_cell if is_known(*cell)}
+    page, manual = Path(__file__).parents[2] / "docs" / "protocols.md", {}
+    exec(re.search(r"```python\n(from hashlib.*?)```", page.read_text(), re.DOTALL)[1], manual)
+    rule = json.loads(save("lfs:annotated=0.3").read_text())["annotated"]
+    assert rule == {"share": 0.3, "key": "0/0/annotated"}
+    expected = {cell for cell in known(task_of("lfs")) if manual["is_known"](*cell, **rule)}
+    assert known(task_of("lfs:annotated=0.3")) == expected
 
 
 def test_cells_do_not_depend_on_the_order_of_rows_or_labels():

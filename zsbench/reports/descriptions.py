@@ -1,6 +1,6 @@
 """Tables that hold no score: of a dataset, its splits and a store's files."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from zsbench.core.arrays import IGNORED, PRESENT
 from zsbench.core.dataset import Dataset
 from zsbench.core.instances import Instances
 from zsbench.core.split import Split
+from zsbench.reports.notes import cell_notes
 from zsbench.reports.render import Record, Tabular
 from zsbench.reports.tables import UNDEFINED, Table, cells, marked_if_synthetic, span
 from zsbench.splits.leaks import Leak, find_leaks
@@ -90,16 +91,6 @@ def _features(instances: Instances) -> str:
 
 def _from(space: str | None) -> str:
     return f" from {space}" if space else ""
-
-
-def cell_notes(splits: Sequence[SplitSummary]) -> list[str]:
-    """What some trials' splits reveal and hide."""
-    notes = []
-    if any(revealed := [split.revealed for split in splits]):
-        notes.append(f"{span(revealed)} training cells of unseen labels are revealed as shots.")
-    if any(hidden := [split.hidden_positives for split in splits]):
-        notes.append(f"{span(hidden)} training positives of seen labels are hidden.")
-    return notes
 
 
 def _splits_table(title: str, splits: list[SplitSummary]) -> Table:

@@ -6,12 +6,21 @@ from zsbench._utils.errors import some
 from zsbench.reports.rows import Row
 from zsbench.reports.tables import OPEN_VOCABULARY_NOTE, joined, named, span
 from zsbench.store.manifest import StudyRecord
-from zsbench.store.outcomes import Benchmark, MeasureRecord, Outcome, Value, by_benchmark, by_method
+from zsbench.store.outcomes import (
+    Benchmark,
+    MeasureRecord,
+    Outcome,
+    SplitSummary,
+    Value,
+    by_benchmark,
+    by_method,
+)
 
 SIGNS = {
     "floor": ("†", "† Floor: does not learn from the features."),
     "transductive": ("‡", "‡ Transductive: sees the test instances, without their labels."),
     "open_vocabulary": ("§", OPEN_VOCABULARY_NOTE),
+    "ignores_shots": ("¶", "¶ Ignores the shots."),
 }
 """For each field of a row that marks a method, the sign and its line in the key."""
 
@@ -95,7 +104,8 @@ def _split_notes(trials: list[Outcome]) -> list[str]:
     notes = [
         f"{span(s.seen for s in splits)} seen and {span(s.unseen for s in splits)} unseen labels; "
         f"{span(s.train for s in splits)} training, {span(s.val for s in splits)} validation and "
-        f"{span(s.test for s in splits)} test instances."
+        f"{span(s.test for s in splits)} test instances.",
+        *cell_notes(splits),
     ]
     if any(split.shared_groups for split in splits):
         notes.append(
@@ -103,6 +113,16 @@ def _split_notes(trials: list[Outcome]) -> list[str]:
             f"{span(s.test_groups or 0 for s in splits)} test groups also have training or "
             "validation instances."
         )
+    return notes
+
+
+def cell_notes(splits: Sequence[SplitSummary]) -> list[str]:
+    """What some trials' splits reveal and hide."""
+    notes = []
+    if any(revealed := [split.revealed for split in splits]):
+        notes.append(f"{span(revealed)} training cells of unseen labels are revealed as shots.")
+    if any(hidden := [split.hidden_positives for split in splits]):
+        notes.append(f"{span(hidden)} training positives of seen labels are hidden.")
     return notes
 
 

@@ -49,6 +49,7 @@ class Row(Frozen):
     reason: str | None
     view: str | None = None
     open_vocabulary: bool
+    ignores_shots: bool = False
 
 
 def rows_of(
@@ -92,6 +93,7 @@ def summarise(trials: list[Outcome], measure: MeasureRecord, study: StudyRecord)
         floor=any(trial.floor for trial in trials),
         transductive=any(trial.transductive for trial in trials),
         open_vocabulary=any(trial.open_vocabulary for trial in trials),
+        ignores_shots=any(trial.ignores_shots for trial in trials),
         status="failed" if faults else "skipped" if skips else "done",
         reason=next(iter(faults + skips), None),
     )

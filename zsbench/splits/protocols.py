@@ -35,7 +35,10 @@ Leaks = Literal["avoid", "keep", "drop"]
 
 @dataclass
 class Supervised(Protocol):
-    """The rows of `ifs` with every label seen: what zero-shot learning gives up."""
+    """The rows of `ifs` with every label seen: what zero-shot learning gives up.
+
+    `val`, `test` and `annotated` are as for `ifs`.
+    """
 
     val: Size = 0.2
     test: Size = 0.2
@@ -49,7 +52,25 @@ class Supervised(Protocol):
 
 @dataclass
 class InstanceFirst(Protocol):
-    """Instance-first split: set the test rows aside, then hide the unseen labels' columns."""
+    """Instance-first split: set the test rows aside, then hide the unseen labels' columns.
+
+    Each size is a count, such as 10, or a fraction, such as 0.25.
+
+    - `unseen`: how many labels are unseen, or `published` for those that the dataset names. The
+      default is L / 4 of the L labels. Under `train=clean` it is at most L / (2c), where an
+      instance has c labels on average. It is rounded down, but is at least 2.
+    - `unseen_file`, `seen_file`: UTF-8 files with a label on each line. Given both, labels in
+      neither take no part, and keep no row out of training.
+    - `test`, `val`: the test set's size, and the validation set's among the other rows. A partition
+      of that name is used instead. With `val=0`, networks run all their epochs.
+    - `train`: the training and validation rows that are kept. `labelled` keeps those with a seen
+      label, and `clean` those with no unseen one.
+    - `leaks`: whether a label's plurals and other spellings go with it (`avoid`), are drawn by
+      themselves (`keep`), or take no part if they would be seen (`drop`).
+    - `annotated`: the share of the seen labels' training and validation cells that is known.
+    - `shots`: how many training positives of each unseen label are revealed. With `up_to`, a label
+      that has fewer gets them all, and is no error.
+    """
 
     unseen: Size | Literal["published"] | None = None
     unseen_file: Path | None = None
@@ -73,7 +94,10 @@ class InstanceFirst(Protocol):
 
 @dataclass
 class LabelFirst(Protocol):
-    """Label-first split: every instance with an unseen label is a test instance."""
+    """Label-first split: every instance with an unseen label is a test instance.
+
+    The parameters are as for `ifs:train=clean`, but partitions play no part, and `shots` must be 0.
+    """
 
     unseen: Size | Literal["published"] | None = None
     unseen_file: Path | None = None

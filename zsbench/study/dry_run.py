@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from zsbench._utils.lists import grouped
-from zsbench.reports.results import Results, benchmark_title
+from zsbench.reports.notes import SIGNS, benchmark_title, cell_notes
+from zsbench.reports.results import Results
 from zsbench.reports.tables import Table, cells
 from zsbench.store.outcomes import Benchmark
 from zsbench.store.runs import RunInfo, Store
@@ -45,23 +46,29 @@ class DryRun(Results):
         records = []
         for run in self.plan.runs:
             found = {"key": self.stored.get(run, run.key), "stored": run in self.stored}
-            records.append(run.header() | found | {"reason": self.reasons.get(run)})
+            more = {"reason": self.reasons.get(run), "ignores_shots": run.ignores_shots}
+            records.append(run.header() | found | more)
         return records
 
     def tables(self) -> list[Table]:
         tables = []
+        sign, key = SIGNS["ignores_shots"]
         for runs in grouped(self.plan.runs, lambda run: Benchmark.of(run.setting)):
             lines = []
             for trials in grouped(runs, lambda run: run.setting):
                 stored = len(self.stored.keys() & set(trials))
-                lines.append(cells(trials[0].method.name, str(stored), str(len(trials) - stored)))
+                name = trials[0].method.name + (f" {sign}" if trials[0].ignores_shots else "")
+                lines.append(cells(name, str(stored), str(len(trials) - stored)))
             title = benchmark_title(runs[0].setting, self.plan.study)
-            notes = dict.fromkeys(
+            notes = cell_notes([run.split_summary for run in runs])
+            if any(run.ignores_shots for run in runs):
+                notes.append(key)
+            notes += dict.fromkeys(
                 f"A stored run of {run.method.name} is not reused: {self.reasons[run]}."
                 for run in runs
                 if run in self.reasons
             )
-            tables.append(Table(title, ["Method", "Stored", "To run"], [lines], notes=list(notes)))
+            tables.append(Table(title, ["Method", "Stored", "To run"], [lines], notes=notes))
         if tables:
             to_run = len(self.plan.runs) - len(self.stored)
             tables[-1].notes.append(f"In all, {to_run} to run and {len(self.stored)} stored.")
