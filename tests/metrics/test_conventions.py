@@ -184,8 +184,8 @@ def test_evaluate_takes_scores_for_the_test_rows_alone_but_never_for_fewer(cli):
 
 
 @pytest.mark.slow
-def test_released_voc_scores_give_the_manuals_figures(cli, real_data):
-    page = (Path(__file__).parents[2] / "docs/conventions.md").read_text(encoding="utf-8")
+def test_released_voc_scores_give_the_published_figures(cli, real_data):
+    page = (Path(__file__).parents[2] / "results/conventions.md").read_text(encoding="utf-8")
     lines = [
         line.split("|")[1:4]
         for line in page.splitlines()

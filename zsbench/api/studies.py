@@ -67,6 +67,7 @@ def run(
     seed: int | None = None,
     dev: bool | None = None,
     precision: Precision | None = None,
+    decide: bool | None = None,
     # Tuning.
     tune: bool | None = None,
     tune_budget: int | None = None,
@@ -101,6 +102,8 @@ def run(
 
     `study` is a TOML file or a built-in study's name, and each keyword that is given replaces its
     choice. With `test_on`, methods train on each dataset and are tested on that one.
+    With `decide`, each run learns probabilities and thresholds as `fit` does, for the metrics
+    `of1`, `cf1` and `ece`, and for your own.
     With `dry_run`, nothing trains, and the result's tables list what would.
     Bad input raises `InputError`. A plugin's fault does not raise: see `Results.failures`.
     """

@@ -36,6 +36,12 @@ from zsbench.cli.options import NEW_FILE
 @options.protocol
 @options.scenario
 @options.metric
+@click.option(
+    "--decide/--no-decide",
+    default=None,
+    help="Learn probabilities and thresholds on the validation rows, as fit does. The default "
+    "metrics then include of1, cf1 and ece.",
+)
 @options.specs(
     "--embedding",
     metavar="NAME",

@@ -17,6 +17,7 @@ from zsbench.core.method import Method, fit_method
 from zsbench.core.parameters import fresh
 from zsbench.core.split import Draw, Protocol, Split, draw_split, method_seed, without_left_out
 from zsbench.core.task import OnLog, Precision, make_task
+from zsbench.metrics.base import innermost
 from zsbench.models.inputs import ViewRecord
 from zsbench.models.labels import AskedLabels, with_new_labels
 from zsbench.models.model import Model
@@ -83,7 +84,8 @@ def train(
             if study := fit.tuning:
                 spaces, metrics = [space_in(study, method)], metrics_in(study)
                 if plan := tunings(study, spaces, metrics, data, split, draw)[0]:
-                    trial = Trial(method.plugin, data, embedding, seed, machine)
+                    decide = any(innermost(metric).needs_probabilities for metric in metrics)
+                    trial = Trial(method.plugin, data, embedding, seed, machine, decide)
                     Worker.expect("optuna", "torch", "torch._dynamo")
                     tuned = call_apart(partial(tune, trial, plan), on_log).chosen
             trained = fit_method(method.plugin, task, **tuned)

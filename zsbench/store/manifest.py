@@ -80,6 +80,7 @@ class StudyRecord(Frozen):
     seed: int
     dev: bool
     precision: Precision
+    decide: bool = False
     tuning: TuningRecord | None = None
     datasets: Mapping[str, DatasetRecord] = {}
     layout: Layout = "blocks"

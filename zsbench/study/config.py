@@ -52,6 +52,8 @@ MOST_RUNS = 1_000_000
 MOST_RESEEDS = 1_000
 MOST_JOBS = 1_024
 
+_USUAL_METRICS = ("l-map", "i-map", "precision", "recall", "f1")
+
 Sweep = Mapping[str, Sequence[Any]]
 
 log = logging.getLogger(__name__)
@@ -157,7 +159,7 @@ class Study(BaseModel):
     protocols: Requests = [Request("ifs"), Request("lfs")]
     methods: Requests = []
     scenarios: Requests = [Request("gzsl"), Request("known"), Request("unseen")]
-    metrics: Requests = [Request(name) for name in ("l-map", "i-map", "precision", "recall", "f1")]
+    metrics: Requests = [Request(name) for name in _USUAL_METRICS]
     embeddings: Annotated[list[str], BeforeValidator(as_list)] = []
     views: Annotated[list[str | None], BeforeValidator(as_list)] = []
     cross_spaces: bool = False
@@ -168,6 +170,7 @@ class Study(BaseModel):
     seed: int = 0
     dev: bool = False
     precision: Precision = "float32"
+    decide: bool = False
     tune: bool = False
     tune_budget: PositiveInt = 20
     tune_space: SpaceName = "own"
@@ -184,7 +187,7 @@ class Study(BaseModel):
         leaks: list[LeakRecord],
     ) -> StudyRecord:
         tuning = TuningRecord(budget=self.tune_budget, selection=self.selection)
-        shared = self.model_dump(include={"title", "seed", "dev", "precision", "layout"})
+        shared = self.model_dump(include={"title", "seed", "dev", "precision", "decide", "layout"})
         chosen = {"methods": self.methods, "protocols": self.protocols}
         folders = {kind: own[0].folder for kind, own in chosen.items() if own}
         return StudyRecord(
@@ -229,6 +232,8 @@ def study_from(table: Mapping[str, Any], path: Path | None, choices: Mapping[str
         in_file.pop("published", None)
     if "test_on" in in_file | given:
         in_file.setdefault("protocols", ["ifs"])
+    if (in_file | given).get("decide"):
+        in_file.setdefault("metrics", [*_USUAL_METRICS, "of1", "cf1", "ece"])
     idle = [
         key for key in ("tune_budget", "tune_space", "tune_metrics", "selection") if key in given
     ]

@@ -14,6 +14,7 @@ import numpy as np
 from zsbench._utils.errors import InputError, PluginError, plugin_code
 from zsbench._utils.formats import unpack
 from zsbench._utils.lists import grouped
+from zsbench.calibration import Calibration, deciding
 from zsbench.core.arrays import Array
 from zsbench.core.dataset import Dataset
 from zsbench.core.method import Method, score_matrices
@@ -21,7 +22,7 @@ from zsbench.core.metric import Metric
 from zsbench.core.parameters import fresh
 from zsbench.core.scenario import Scenario
 from zsbench.core.task import labels_of
-from zsbench.metrics.base import CountingIgnored, Rankings, announce, measurement
+from zsbench.metrics.base import Decide, Rankings, announce, innermost, measurement
 from zsbench.registry import discovery
 from zsbench.registry.parameters import typed_parameters
 from zsbench.registry.resolve import Choice, Request, choose, choose_all
@@ -29,10 +30,11 @@ from zsbench.scenarios import chosen_cells
 from zsbench.store.dependencies import Present
 from zsbench.store.keys import anchors_of, measure_identity
 from zsbench.store.manifest import Manifest
-from zsbench.store.outcomes import MeasureRecord, Outcome, Value
+from zsbench.store.outcomes import MeasureRecord, Outcome, SplitSummary, Value
 from zsbench.store.runs import RunInfo, Store, StoredRun, Truth
 from zsbench.study.config import Study, read_study
 from zsbench.study.datasets import DatasetRef, recorded_source
+from zsbench.study.refusals import refuse_raw_scores, require_both_sides
 
 ScoreAgain = Callable[[StoredRun], Iterable[Array]]
 """Gives the scores of all of a run's repeats, of which the store has only the first."""
@@ -56,7 +58,7 @@ class Measure:
 def own_plugins(measures: Iterable[Measure]) -> list[object]:
     """The scenarios and metrics that are not zsbench's, whose code a measure's key lacks."""
     plugins = (choice.plugin for m in measures for choice in (m.scenario, m.metric))
-    unwrapped = (p.metric if isinstance(p, CountingIgnored) else p for p in plugins)
+    unwrapped = (innermost(p) if isinstance(p, Metric) else p for p in plugins)
     return [p for p in unwrapped if not type(p).__module__.startswith(_BUILT_IN)]
 
 
@@ -77,6 +79,12 @@ def choose_measures(study: Study, broken: list[str] | None = None) -> list[Measu
     return measures
 
 
+def require_both_sides_in(measures: list[Measure], splits: list[SplitSummary]) -> None:
+    if splits:
+        metrics, scenarios = [m.metric for m in measures], [m.scenario for m in measures]
+        require_both_sides(metrics, scenarios, any(split.unseen for split in splits))
+
+
 def _heading(metric: Choice[Metric], metrics: list[Choice[Metric]]) -> str:
     """A metric's display name; else its own heading, unless another metric has that too."""
     sharing = [other for other in metrics if other.plugin.heading == metric.plugin.heading]
@@ -86,16 +94,20 @@ def _heading(metric: Choice[Metric], metrics: list[Choice[Metric]]) -> str:
 
 
 def take_measures(
-    measures: Sequence[Measure], score_matrices: Iterable[Array], truth: Truth
+    measures: Sequence[Measure],
+    score_matrices: Iterable[Array],
+    truth: Truth,
+    calibration: Calibration | None = None,
 ) -> dict[str, Value]:
     """Each measure by its key, averaged over the matrices. A broken plugin loses only its own."""
     repeats: dict[str, list[Value]] = {measure.key: [] for measure in measures}
     for scores in score_matrices:
+        decide = deciding(calibration, scores, truth.labels, truth.seen)
         for same_scenario in grouped(measures, lambda measure: measure.scenario.spec):
             rankings: Rankings | None = None
             for measure in same_scenario:
                 try:
-                    rankings = rankings or _rankings_for(same_scenario, scores, truth)
+                    rankings = rankings or _rankings_for(same_scenario, scores, truth, decide)
                     value = _value(measure.metric, rankings)
                 except (PluginError, InputError) as error:
                     value = Value(error=str(error))
@@ -103,10 +115,18 @@ def take_measures(
     return {key: _mean(values) for key, values in repeats.items()}
 
 
-def _rankings_for(measures: list[Measure], scores: Array, truth: Truth) -> Rankings:
+def _rankings_for(
+    measures: list[Measure], scores: Array, truth: Truth, decide: Decide | None
+) -> Rankings:
     scenario = measures[0].scenario
     rankings = chosen_cells(
-        scenario.plugin, scenario.spec, scores, truth.sparse_targets, truth.labels, truth.seen
+        scenario.plugin,
+        scenario.spec,
+        scores,
+        truth.sparse_targets,
+        truth.labels,
+        truth.seen,
+        decide,
     )
     for measure in measures:
         announce(measure.metric.plugin, rankings)
@@ -153,12 +173,12 @@ def with_measures(
         return info
     stored = store.read(info.key)
     if info.repeats == 1:
-        values = take_measures(missing, [stored.scores], stored.truth)
+        values = take_measures(missing, [stored.scores], stored.truth, info.calibration)
     elif info.state is None:
         raise InputError(f"{info.method} has repeats and no state() from which to score again")
     else:
         with plugin_code(f"{info.method} cannot score again", InputError):
-            values = take_measures(missing, score_again(stored), stored.truth)
+            values = take_measures(missing, score_again(stored), stored.truth, info.calibration)
     # What a plugin read in this process is not recorded, so its values are not kept.
     kept = {m.key: values[m.key] for m in missing if not own_plugins([m])}
     if kept:
@@ -229,6 +249,11 @@ def remeasure(manifest: Manifest, store: Store, scenarios: Any, metrics: Any) ->
 
     broken = list(manifest.broken_plugins)
     measures = choose_measures(study, broken)
+    if metrics:
+        require_both_sides_in(measures, [outcome.split for outcome in manifest.outcomes])
+        if not manifest.decide:
+            specs = (outcome.method for outcome in manifest.outcomes)
+            refuse_raw_scores([measure.metric.plugin for measure in measures], specs)
     present = present_for(measures)
     outcomes = [measured(outcome) for outcome in manifest.outcomes]
     records = [measure.record for measure in measures]

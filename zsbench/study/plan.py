@@ -16,6 +16,7 @@ from zsbench.core.method import Method, Space
 from zsbench.core.metric import Metric
 from zsbench.core.parameters import fresh
 from zsbench.core.split import Draw, Protocol, Split, draw_split, method_seed, without_left_out
+from zsbench.metrics.base import needs_both_sides
 from zsbench.registry.resolve import Choice, MissingDataset, choose, choose_all, distinct_name
 from zsbench.splits.file import SavedSplits
 from zsbench.splits.leaks import Leak, find_leaks
@@ -25,8 +26,9 @@ from zsbench.store.outcomes import Benchmark, Outcome, Setting, SplitSummary
 from zsbench.store.runs import Store
 from zsbench.study.config import MOST_RUNS, Study, require_at_most
 from zsbench.study.datasets import DatasetRef, Transfer, dataset_name
-from zsbench.study.measures import Measure, choose_measures
+from zsbench.study.measures import Measure, choose_measures, require_both_sides_in
 from zsbench.study.pairing import variants
+from zsbench.study.refusals import refuse_raw_scores
 from zsbench.study.transfer import draw_transfer
 from zsbench.study.trial import Run
 from zsbench.study.tuning.search import Tuning
@@ -127,6 +129,12 @@ def tunings(
     if not (any(spaces) and metrics):
         return [None] * len(spaces)
     splits = draw_tuning_splits(study.selection, split, dataset, draw)
+    inner, judged = splits[0]
+    if all(map(needs_both_sides, metrics)) and inner.seen[judged].all():
+        raise InputError(
+            "tuning by seen against unseen labels needs some to be held out: give --selection "
+            "held-out-labels, or another --tune-metric"
+        )
     return [
         Tuning(space, study.tune_budget, splits, metrics) if space else None for space in spaces
     ]
@@ -165,6 +173,9 @@ def plan_study(
     measures = choose_measures(study, broken)
     methods = _plan_methods(study, broken)
     maximised = metrics_in(study, broken) if study.tune else []
+    if not study.decide:
+        refuse_raw_scores([m.metric.plugin for m in measures], [m.choice.spec for m in methods])
+        refuse_raw_scores(maximised, [method.choice.spec for method in methods if method.space])
     sizes = [len(sources), len(protocols), len(methods), len(study.embeddings), len(study.views)]
     require_at_most("the study's runs", study.trials * math.prod(filter(None, sizes)), MOST_RUNS)
     datasets: dict[str, DatasetRecord] = {}
@@ -194,6 +205,11 @@ def plan_study(
         for (view, embedding), (protocol, draw, split) in product(inputs, splits):
             benchmark = Benchmark(dataset=name, view=view, embedding=embedding, protocol=protocol)
             summary = SplitSummary.of(split, dataset)
+            if study.decide and not summary.val:
+                raise InputError(
+                    f"--decide learns on validation instances, and {protocol} leaves none of "
+                    f"{name}: choose a larger val="
+                )
             searches: list[Tuning | None] = [None] * len(methods)
             if study.tune:
                 spaces = [method.space for method in methods]
@@ -212,12 +228,14 @@ def plan_study(
                     method_identity=method.identity,
                     seed=method_seed(draw, reseed),
                     precision=study.precision,
+                    decide=study.decide,
                     tuning=tuning,
                     threads=threads,
                     device=device,
                     keep_scores=study.keep_scores,
                 )
                 runs.append(run)
+    require_both_sides_in(measures, [run.split_summary for run in runs])
     record = study.record(datasets, quoted_rows(study, protocols), leaks)
     return Plan(record, measures, runs, broken)
 

@@ -22,6 +22,7 @@ from zsbench._utils.errors import (
 from zsbench._utils.files import cache_folder
 from zsbench._utils.formats import pack
 from zsbench._utils.hashing import digest
+from zsbench.calibration import Calibration, calibrate
 from zsbench.core.arrays import PRESENT, Array
 from zsbench.core.dataset import Dataset
 from zsbench.core.function import keeper
@@ -137,13 +138,14 @@ class Run:
     threads: int | None
     device: str
     keep_scores: bool
+    decide: bool = False
     sharing: Sharing | None = None
     """For a method that is a function, or holds one."""
 
     @cached_property
     def key_parts(self) -> dict[str, str]:
         """All that is known to shape the scores before the run, by the words that name it."""
-        return {
+        parts = {
             "the dataset": self.dataset.fingerprint,
             "the label vectors or views": self.inputs,
             "the split": self.split_summary.fingerprint,
@@ -152,6 +154,7 @@ class Run:
             "the method or its parameters": self.method_identity,
             "the tuning": self.tuning.identity() if self.tuning else "",
         }
+        return (parts | {"--decide": "on"}) if self.decide else parts
 
     @cached_property
     def key(self) -> str:
@@ -273,7 +276,7 @@ def execute(run: Run, load_measures: LoadMeasures, on_log: OnLog) -> StoredRun |
     tuned, candidates = Search({}, [])
     if run.tuning:
         tell(Recording.add_plugins, run.plugins)
-        trial = Trial(run.method.plugin, dataset, embedding, run.seed, run.machine)
+        trial = Trial(run.method.plugin, dataset, embedding, run.seed, run.machine, run.decide)
         tuned, candidates = tune(trial, run.tuning, on_log)
     tune_seconds = elapsed()
 
@@ -283,7 +286,9 @@ def execute(run: Run, load_measures: LoadMeasures, on_log: OnLog) -> StoredRun |
         elapsed = stopwatch()
         method = fit_method(run.method.plugin, task, **tuned)
         fit_seconds = elapsed()
-        labels = task.labels
+        labels, calibration = task.labels, None
+        if run.decide:  # Before the method has met a test instance.
+            calibration = calibrate(method, task, new_labels=not labels.seen.all()) or Calibration()
         del task  # Its copies of the features are not needed for scoring.
         state, state_arrays = _state_for_repeats(method)
 
@@ -298,7 +303,7 @@ def execute(run: Run, load_measures: LoadMeasures, on_log: OnLog) -> StoredRun |
         with watch(tell(Recording.another)) if dependencies else nullcontext():
             measures = load_measures()
             tell(Recording.add_plugins, own_plugins(measures))
-            values = take_measures(measures, chain([scores], matrices), truth)
+            values = take_measures(measures, chain([scores], matrices), truth, calibration)
             measure_dependencies = tell(Recording.dependencies) if own_plugins(measures) else None
 
     info = RunInfo(
@@ -323,6 +328,7 @@ def execute(run: Run, load_measures: LoadMeasures, on_log: OnLog) -> StoredRun |
         curve=curve,
         provenance=provenance(type(method), **machine),
         values=values,
+        calibration=calibration,
         state=state,
     )
     if details is None:

@@ -52,6 +52,8 @@ def expect_imports(jobs: Sequence[Job]) -> None:
     """Candidates are forks too, and each would import again what the fork server lacks."""
     if any(job.run.tuning for job in jobs):
         Worker.expect("optuna", "scipy.special", "torch", "torch._dynamo")
+    if any(job.run.decide for job in jobs):
+        Worker.expect("scipy.optimize")
     if any(may_use_gpu(device) for device in {job.run.device for job in jobs}):
         Worker.expect("torch")
     Worker.expect(*(SLOW_IMPORTS.keys() & sys.modules.keys()))

@@ -41,6 +41,7 @@ SLOW_IMPORTS = {
     "torch._dynamo": "torch._dynamo",  # Any optimiser imports it.
     "optuna": "optuna",
     "scipy.linalg": "scipy.linalg",
+    "scipy.optimize": "scipy.optimize",
     "scipy.special": "scipy.special",
 }
 """For a module that takes long to load, what the server imports to have it ready."""
