@@ -266,3 +266,7 @@ def test_steps_say_when_a_label_is_on(cli, method):
     spans = printed(cli, "m.npz", "clip.npy", "--steps").set_index("label")
     assert spans[["start", "end"]].T.to_dict("list") == {"label 2": [0, 20], "label 0": [20, 40]}
     assert "steps" in cli("predict", "m.npz", "clip.npy", "--steps").stdout
+    clips = zsbench.Instances(np.eye(4)[[[2, 2, 0, 0], [1, 3, 3, 3]]], lengths=[4, 2])
+    scores = zsbench.load_model("m.npz").score_steps(clips)
+    assert scores[0].argmax(axis=1).tolist() == [2, 2, 0, 0]
+    assert np.isnan(scores[1]).all(axis=1).tolist() == [False, False, True, True]

@@ -31,6 +31,7 @@ from zsbench.models.predict import (
     check_k,
     check_min_precision,
     guarding,
+    with_whole,
     write_scores,
 )
 from zsbench.models.reading import read_instances
@@ -148,8 +149,8 @@ class Model:
             decide = decide or steps or min_precision is not None
             calibration = self._calibration_for(shown) if decide or probabilities else None
             decisions = Decisions(shown, k, calibration, decide, min_precision)
-            if steps and (self.training.axis != "time" or self.training.steps == 1):
-                raise InputError("--steps needs a model that was trained on sequences")
+            if steps:
+                self._require_sequences()
 
             title = str(self.file or discovery.name_of("method", type(self.method)))
             with read_instances(inputs, self.training) as (found, timings):
@@ -168,6 +169,22 @@ class Model:
         """(instances, labels) scores, by default for the labels of the training dataset."""
         return self._fitted.scores(self._in_form(instances), labels or self.labels)
 
+    def score_steps(self, instances: Instances, labels: Labels | None = None) -> Array:
+        """(instances, steps, labels) scores of every label at every step, with NaN on padding.
+
+        Each is the mean of the step's smoothed score and the whole instance's.
+        """
+        self._require_sequences()
+        labels, given = labels or self.labels, self._in_form(instances)
+        wholes, by_step = (
+            self._fitted.scores(given, labels),
+            self._fitted.step_scores(given, labels),
+        )
+        scores = np.full((len(given), given.steps, len(labels)), np.nan, np.float32)
+        for row, own in enumerate(by_step):
+            scores[row, : len(own)] = with_whole(own, wholes[row])
+        return scores
+
     def save(self, path: AnyPath) -> None:
         """Write arrays and JSON alone. An existing file is replaced once the new one is whole."""
         write_model(expanded(path), self.method, self.labels, self.training, self.calibration)
@@ -175,6 +192,10 @@ class Model:
     @property
     def _fitted(self) -> Fitted:
         return Fitted(self.method, self.training.seed)
+
+    def _require_sequences(self) -> None:
+        if self.training.axis != "time" or self.training.steps == 1:
+            raise InputError("--steps needs a model that was trained on sequences")
 
     def _in_form(self, instances: Instances) -> Instances:
         return in_form(instances, self.training, self.method.reads_views)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from zsbench._utils.errors import InputError, Unsupported, plugin_code
 from zsbench._utils.files import (
@@ -39,6 +40,9 @@ _RANK_FIELDS = ["id", "rank", "label", "score", "seen"]
 _SPAN_FIELDS = ["id", "label", "start", "end", "unit", "probability", "seen"]
 _SHOWN_AS = {"unit": "", "start": "g", "end": "g", "score": ".4g", "probability": ".2f"}
 _SCORES_AT_ONCE = 1 << 24
+# Both were chosen on Charades' training subjects: see results/localisation.md.
+_SMOOTHING = 0.05  # A share of an instance's steps, up to one step.
+_SHARE_OF_PEAK = 0.25
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,12 +102,13 @@ class Fitted(NamedTuple):
                 raise InputError(f"{name} cannot score this: {reason}") from None
 
     def step_scores(self, instances: Instances, labels: Labels) -> Iterator[Array]:
-        """Each instance's (steps, labels) scores, without padding."""
+        """Each instance's (steps, labels) scores, without padding, and smoothed over time."""
         size = max(1, _SCORES_AT_ONCE // (instances.steps * max(len(labels), instances.dim)))
         for first in range(0, len(instances), size):
             block = instances.take(slice(first, first + size))
             for own, length in zip(self._padded_steps(block, labels), block.lengths, strict=True):
-                yield own[:length]
+                width = min(1, _SMOOTHING * length)
+                yield gaussian_filter1d(own[:length], width, axis=0, output=float, mode="nearest")
 
     def _padded_steps(self, instances: Instances, labels: Labels) -> Array:
         """The method's own, or else the scores of each step as an instance in itself."""
@@ -149,6 +154,11 @@ class OwnCalibration:
                 raise InputError(f"{self.name} cannot take --min-precision: {reason}") from None
 
 
+def with_whole(step_scores: Array, scores: Array) -> Array:
+    """The whole instance knows better whether it has a label, and its steps know when."""
+    return (step_scores + scores) / 2
+
+
 class Decisions:
     """Gives an instance its top `k` labels, or with `decide` all that reach their thresholds."""
 
@@ -191,17 +201,19 @@ class Decisions:
         step_scores: Iterable[Array],
         timings: Sequence[Timing],
     ) -> Predictions:
-        """An instance's label is on in the steps that reach its threshold, or in its best."""
+        """An instance's label is on where its probability is not far below its best step's.
+
+        The label's threshold is of no use here, since it was learnt on whole instances.
+        """
         assert self.calibration
-        assert self.thresholds is not None
         chances, by_row = self.calibration.probabilities(scores, self.labels), []
         for row, own in enumerate(step_scores):
-            steps, records = self.calibration.probabilities(own, self.labels), []
-            length, fps = timings[row]
+            both = np.stack([own, with_whole(own, scores[row])])
+            steps, combined = self.calibration.probabilities(both, self.labels)
+            (length, fps), records = timings[row], []
             bounds = segment_bounds(length, len(steps)) / (fps or 1)
             for column in self._chosen(scores[row], chances[row]):
-                found = steps[:, column]
-                is_on = found >= min(self.thresholds[column], found.max())
+                is_on = steps[:, column] >= _SHARE_OF_PEAK * steps[:, column].max()
                 edges = np.flatnonzero(np.diff(is_on, prepend=False, append=False))
                 records += [
                     {
@@ -210,7 +222,7 @@ class Decisions:
                         "start": float(bounds[start]),
                         "end": float(bounds[stop]),
                         "unit": "seconds" if fps else "steps",
-                        "probability": float(found[start:stop].max()),
+                        "probability": float(combined[start:stop, column].mean()),
                         "seen": bool(self.labels.seen[column]),
                     }
                     for start, stop in edges.reshape(-1, 2)
