@@ -231,6 +231,8 @@ def portable_study(study: Study, folder: Path) -> dict[str, Any]:
         table["data_kind"] = study.data_kind
     if study.embeddings:
         table["embeddings"] = study.embeddings
+    if study.decide:
+        table["decide"] = True
     if study.cross_spaces:
         table["cross_spaces"] = True
     if study.views:
@@ -291,8 +293,8 @@ def select(baseline: Baseline, words: Sequence[str]) -> tuple[dict[str, Any], li
         entries = _entries(baseline, kind)
         study[f"{kind}s"] = [entry for entry, label in entries if label in labels]
         rows = [row for row in rows if (getattr(row, kind) or FEATURES) in labels]
-    if "scenario" in wanted and "metric" not in wanted and rows:
-        # Such as `harmonic`, which a study without `gzsl` would refuse.
+    if "metric" not in wanted and rows:
+        # Such as `harmonic`, which a study without `gzsl` or unseen labels would refuse.
         gone = {row.metric for row in baseline.rows} - {row.metric for row in rows}
         if gone:
             study["metrics"] = [e for e, label in _entries(baseline, "metric") if label not in gone]

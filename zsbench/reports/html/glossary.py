@@ -27,7 +27,8 @@ _TERMS = [
      "precision and mean recall."),
     ("ECE", "ECE", "Expected calibration error: how far probabilities are from the frequencies "
      "that they predict. Lower is better."),
-    ("harmonic", "harmonic", "The harmonic mean of a score on the seen and on the unseen labels."),
+    ("harmonic, H", r"harmonic|H(?=\()", "The harmonic mean of a score on the seen and on the "
+     "unseen labels."),
     ("joint", "joint", "Seen and unseen labels compete for each instance's best k places."),
     ("Curve area, AUSUC", "joint|AUSUC", "The area under the curve of seen against unseen recall, "
      "as the seen labels' scores are shifted."),
