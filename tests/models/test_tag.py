@@ -109,7 +109,10 @@ def test_it_says_when_probabilities_are_not_calibrated(tag, tiny, caplog):
 
 
 def test_a_long_text_is_read_whole_but_ranked_by_its_start(tag, tiny, caplog):
-    halves = ["a photo of a cat in the scene with one bus. ", "there is a small dog with a cow in it."]
+    halves = [
+        "a photo of a cat in the scene with one bus. ",
+        "there is a small dog with a cow in it.",
+    ]
     options = {"backbone": tiny("sentences"), "threshold": 0}
     found = tag([*halves, "".join(halves)], "cat", **options)["probability"]
     assert found[2] == pytest.approx(max(found[:2]), abs=1e-3)

@@ -122,7 +122,7 @@ def test_dev_reads_no_test_row():
 
 @pytest.mark.parametrize("most_bytes", [0, 1 << 30])
 def test_steps_are_padded_and_what_is_not_shared_is_named(monkeypatch, most_bytes):
-    monkeypatch.setattr("zsbench.study.transfer.STREAM_ABOVE_BYTES", most_bytes)
+    monkeypatch.setattr("zsbench.data.stacked.STREAM_ABOVE_BYTES", most_bytes)
     longer = np.random.default_rng(0).random((60, 3, 16), np.float32)
     ours = source(similarities={"hierarchy": np.eye(8)}, sources=TEXTS[:120])
     theirs = target(features=longer, lengths=[2, 3] * 30)

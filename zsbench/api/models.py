@@ -33,6 +33,8 @@ from zsbench.registry.functions import ScoreFunction, class_of, is_function
 from zsbench.registry.resolve import choose, load_source
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from zsbench.reports.frames import Frame
     from zsbench.study.executors.placement import Device
     from zsbench.study.tuning.selection import Selection
@@ -54,6 +56,7 @@ def fit(
     alias: OtherWords = (),
     aliases: AnyPath | None = None,
     label_descriptions: AnyPath | None = None,
+    shots: "AnyPath | pd.DataFrame | None" = None,
     tune: bool | None = None,
     tune_budget: int | None = None,
     tune_space: "SpaceName | None" = None,
@@ -74,11 +77,15 @@ def fit(
     With a `protocol`, the method trains as it would in that `trial` of `run`.
 
     `labels` are names that will be asked for, or a file of them. The new ones join the
-    task as unseen labels. `calibrate=False` saves time, but the model then has no probabilities.
+    task as unseen labels. `shots` is a table or a frame of examples of such labels, with the
+    column `label`, one of `id`, `path` and `text`, and optionally `present`.
+
+    `calibrate=False` saves time, but the model then has no probabilities.
     `on_log` is given what the method logs. Each other keyword is the command's flag of that name.
     """
     # A program that only predicts does without the machinery of a study.
     from zsbench.models.fit import Fit, checked_machine, train
+    from zsbench.models.shots import Shots
     from zsbench.study.config import read_study
 
     if protocol is not None and all_rows:
@@ -91,6 +98,7 @@ def fit(
         None, {"tune": tune, "tune_metric": tune_metric or None, "precision": precision, **search}
     )
     asked = AskedLabels.read(label, labels, alias, aliases, label_descriptions, embeddings)
+    examples = None if shots is None else Shots.read(shots)
     wanted = Fit(
         choose("method", method),
         load_source(choose("dataset", dataset), dev),
@@ -101,7 +109,7 @@ def fit(
         all_rows,
         study if tune else None,
     )
-    return train(wanted, asked, machine, calibrate, on_log)
+    return train(wanted, asked, examples, machine, calibrate, on_log)
 
 
 def refit(
@@ -122,6 +130,7 @@ def refit(
     alias: OtherWords = (),
     aliases: AnyPath | None = None,
     label_descriptions: AnyPath | None = None,
+    shots: "AnyPath | pd.DataFrame | None" = None,
     calibrate: bool = True,
     threads: int | None = None,
     device: "Device" = "cpu",
@@ -134,14 +143,16 @@ def refit(
     `all_rows`, every label is seen. The other keywords are those of `fit`.
     """
     from zsbench.models.fit import checked_machine, fit_of_run, train
+    from zsbench.models.shots import Shots
     from zsbench.store.manifest import read_manifest
 
     asked = AskedLabels.read(label, labels, alias, aliases, label_descriptions, embeddings)
+    examples = None if shots is None else Shots.read(shots)
     study = read_manifest(expanded(out), manifest)
     machine = checked_machine(threads, study.precision, device)
     row = {"method": method, "dataset": dataset, "protocol": protocol, "embedding": embedding}
     wanted = fit_of_run(study, {**row, "view": view, "trial": trial}, all_labels, all_rows)
-    return train(wanted, asked, machine, calibrate, on_log)
+    return train(wanted, asked, examples, machine, calibrate, on_log)
 
 
 def load_model(path: AnyPath, method: type[Method] | ScoreFunction | str | None = None) -> Model:

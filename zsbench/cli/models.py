@@ -50,6 +50,12 @@ new_vectors = click.option(
 @click.option("--view", metavar="NAME", help="A view to use as the features.")
 @new_labels
 @new_vectors
+@click.option(
+    "--shots",
+    type=FILE,
+    help="A table of examples of new labels, with the column `label` and one of `id`, `path` "
+    "and `text`. In a column `present`, a no marks an example that lacks the label.",
+)
 @options.tuning
 @click.option("--from", "store", type=FOLDER, help="Refit a row of the latest study in this store.")
 @click.option("--manifest", metavar="NAME", help="With --from: another study of that store.")
@@ -83,7 +89,8 @@ def fit(out: Path, store: Path | None, no_calibrate: bool, **flags: Any) -> None
     model.save(out)
     method = choose("method", model.method).spec if store or flags["tune"] else flags["method"]
     seen, dataset = model.labels.seen.sum(), typed.get("dataset", model.training.dataset)
-    click.echo(printable(f"Wrote {out}: {method}, trained on {seen:,} labels of {dataset}."))
+    shots = f" and the shots in {flags['shots']}" if flags["shots"] else ""
+    click.echo(printable(f"Wrote {out}: {method}, trained on {seen:,} labels of {dataset}{shots}."))
 
 
 new_instances = together(

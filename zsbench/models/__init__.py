@@ -7,6 +7,7 @@ __all__ = [
     "model",
     "originals",
     "predict",
+    "shots",
     "storage",
     "tag",
     "tag_outputs",

@@ -3,6 +3,7 @@
 import copy
 import uuid
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 
 from zsbench._utils.errors import InputError, Unsupported, plugin_code, some, unknown
 from zsbench.calibration import calibrate
+from zsbench.core.arrays import PRESENT
 from zsbench.core.dataset import Dataset, Recipe
 from zsbench.core.instances import FEATURES
 from zsbench.core.method import Method, fit_method
@@ -21,6 +23,7 @@ from zsbench.metrics.base import innermost
 from zsbench.models.inputs import ViewRecord
 from zsbench.models.labels import AskedLabels, with_new_labels
 from zsbench.models.model import Model
+from zsbench.models.shots import Shots
 from zsbench.models.storage import Training
 from zsbench.registry.parameters import typed_parameters
 from zsbench.registry.resolve import Choice, Request, choose, load_source
@@ -58,9 +61,17 @@ def checked_machine(threads: int | None, precision: Precision, device: Device) -
 
 
 def train(
-    fit: Fit, asked: AskedLabels, machine: Machine, calibrated: bool, on_log: OnLog | None
+    fit: Fit,
+    asked: AskedLabels,
+    shots: Shots | None,
+    machine: Machine,
+    calibrated: bool,
+    on_log: OnLog | None,
 ) -> Model:
     method, draw, on_log = fit.method, fit.draw, on_log or (lambda values: None)
+    if shots:
+        _check_takes_shots(fit)
+        asked = replace(asked, names=[*asked.names, *shots.labels])
     view = fit.dataset.view_name(fit.view)
     embedding = fit.dataset.embedding_name(fit.embedding or embedding_for(fit.dataset, view))
     fit.dataset.inputs_digest(view, method.plugin.reads_views, embedding)  # It finds any NaN.
@@ -69,6 +80,8 @@ def train(
         split = draw_split(fit.protocol.plugin, fit.protocol.spec, data, draw)
     else:
         split = _whole(data, draw, fit.all_rows)
+    if shots:
+        split = shots.in_split(data, split)
     data, split = without_left_out(data, split)
     seed = method_seed(draw)
     training = _training(data, fit.dataset.fingerprint(), embedding, view, seed)
@@ -80,6 +93,8 @@ def train(
         where = {"precision": machine.precision, "device": settings["device"]}
         task = make_task(data, embedding, split, seed=seed, on_log=on_log, **where)
         task, tuned = task.replace(labels=with_new_labels(task.labels, training, asked)), {}
+        if shots:
+            task = shots.in_task(task, data, training, method.plugin.reads_views)
         try:
             if study := fit.tuning:
                 spaces, metrics = [space_in(study, method)], metrics_in(study)
@@ -90,10 +105,24 @@ def train(
                     tuned = call_apart(partial(tune, trial, plan), on_log).chosen
             trained = fit_method(method.plugin, task, **tuned)
         except Unsupported as reason:
-            hint = "" if fit.protocol else ". Every label is seen here; -p ifs holds some out"
+            hint = ". Every label is seen here; -p ifs holds some out"
+            hint = "" if fit.protocol or shots else hint
             raise InputError(f"{method.spec} cannot train on this: {reason}{hint}") from None
-        calibration = calibrate(trained, task) if calibrated else None
+        calibration = calibrate(trained, task) if calibrated and split.seen.any() else None
     return Model(trained, task.labels, training, calibration)
+
+
+def _check_takes_shots(fit: Fit) -> None:
+    if fit.protocol:
+        raise InputError(
+            "a protocol draws shots itself, as -p ifs:shots=5 does: leave out -p or --shots. With "
+            "--from, add --all-labels"
+        )
+    if not fit.method.plugin.uses_shots:
+        raise InputError(
+            f"{fit.method.spec} does not learn from shots: choose a method that does, such as "
+            "stacked-transfer or linear-probe"
+        )
 
 
 def _training(
@@ -124,7 +153,9 @@ def _whole(dataset: Dataset, draw: Draw, all_rows: bool) -> Split:
         partition = np.where(dataset.partition == "test", "train", dataset.partition)
         dataset = copy.copy(dataset)
         dataset.partition = partition
-    split = Supervised(test=0).split(dataset, draw)
+    # With no annotation, as where all that is known is shots, there is nothing to validate on.
+    rows = Supervised(test=0) if dataset.sparse_targets.count(PRESENT) else Supervised(0, 0)
+    split = rows.split(dataset, draw)
     if len(split.train) == 0:
         raise InputError("no instance is in the train partition: add --all-rows")
     return split

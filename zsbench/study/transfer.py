@@ -1,8 +1,6 @@
 """Joins a dataset to train on and another to test on into one, which runs like any other."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,11 +10,10 @@ from zsbench.core.arrays import IGNORED, Array
 from zsbench.core.dataset import Dataset, Recipe, Wording
 from zsbench.core.instances import Instances, View
 from zsbench.core.parameters import parameters
-from zsbench.core.sources import Sources
 from zsbench.core.split import Draw, Protocol, Split, draw_split
 from zsbench.core.targets import SparseTargets
 from zsbench.core.task import folded
-from zsbench.data.hdf5 import STREAM_ABOVE_BYTES
+from zsbench.data.stacked import Stacked, stacked_sources
 from zsbench.encoders.names import same_space
 
 _ROUNDING = 0.05  # Of the features' spread. Another device or precision moves them by less.
@@ -50,7 +47,7 @@ def join(source: Dataset, target: Dataset, dev: bool) -> Dataset:
     trained = offered.with_rows(~recurs)
     parts = trained.instances, tested.instances
     views, own_labels = _shared_views(*parts), places >= len(target.labels)
-    features, ids = _Stacked(parts), [_other_ids(trained.ids, tested.ids), tested.ids]
+    features, ids = Stacked(parts), [_other_ids(trained.ids, tested.ids), tested.ids]
     partition = np.full(len(trained), "train") if trained.partition is None else trained.partition
     default = target.default_embedding
     joined = Dataset(
@@ -60,7 +57,7 @@ def join(source: Dataset, target: Dataset, dev: bool) -> Dataset:
         views=views,
         ids=np.concatenate(ids),
         groups=_groups(parts, ids),
-        sources=_sources(*parts),
+        sources=stacked_sources(*parts),
         partition=np.concatenate([partition, np.full(len(tested), "test")]),
         labels=labels,
         targets=SparseTargets.stacked(_targets(trained, tested, places, len(labels))),
@@ -222,14 +219,6 @@ def _groups(parts: Sequence[Instances], ids: Sequence[Array]) -> Array | None:
     return np.concatenate([own if part.groups is None else part.groups for part, own in pairs])
 
 
-def _sources(one: Instances, other: Instances) -> Sources | None:
-    if not (one.kept_sources and other.kept_sources and one.source_kind == other.source_kind):
-        return None
-    parts = one.kept_sources, other.kept_sources
-    values = [own.paths() if own.kind == "path" else own.values for own in parts]
-    return Sources.of([*values[0], *values[1]], one.source_kind)
-
-
 def _shared_views(one: Instances, other: Instances) -> dict[str, View]:
     def form(view: Instances, main: Instances) -> object:
         """Only steps that are those of the features have lengths, and so can be padded."""
@@ -237,7 +226,7 @@ def _shared_views(one: Instances, other: Instances) -> dict[str, View]:
         return view.axis, view.grid, None if follows else view.steps
 
     return {
-        name: View(_Stacked([ours, theirs]), theirs.space, theirs.axis, theirs.grid)
+        name: View(Stacked([ours, theirs]), theirs.space, theirs.axis, theirs.grid)
         for name, theirs in other.views.items()
         if (ours := one.views.get(name))
         and not _difference(ours, theirs)
@@ -294,35 +283,3 @@ def _notes(
             unused.append("texts or files")
     if unused:
         yield f"Not used, since the two do not share them: {', '.join(dict.fromkeys(unused))}."
-
-
-@dataclass(frozen=True)
-class _Stacked:
-    """The features of one set of instances below another's, padded to the same steps."""
-
-    parts: Sequence[Instances]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return sum(map(len, self.parts)), max(p.steps for p in self.parts), self.parts[0].dim
-
-    @property
-    def dtype(self) -> np.dtype[np.generic]:
-        return np.result_type(*(part.dtype for part in self.parts))
-
-    @property
-    def chunk_rows(self) -> int:
-        return self.parts[0].chunk_rows
-
-    @property
-    def fits_in_memory(self) -> bool:
-        return math.prod(self.shape) * self.dtype.itemsize <= STREAM_ABOVE_BYTES
-
-    def __getitem__(self, rows: Array) -> Array:
-        x, first = np.zeros((len(rows), *self.shape[1:]), self.dtype), 0
-        for part in self.parts:
-            places = np.flatnonzero((rows >= first) & (rows < first + len(part)))
-            for own, block in part.take(rows[places] - first).blocks():
-                x[places[own], : part.steps] = block
-            first += len(part)
-        return x
