@@ -1,4 +1,4 @@
-"""Measures how often the 95% intervals of `compare` cover the truth, for docs/reports.md.
+"""Measures how often the 95% intervals of `compare` cover the truth, for results/intervals.md.
 
 `python results/source/intervals.py synthetic`, or `audioset` with that file in ZSBENCH_DATA.
 """

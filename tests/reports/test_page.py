@@ -127,7 +127,8 @@ def test_numbers_sort_as_numbers_and_a_name_stays_in_view(open_page, full):
     counts = [int(text.split("–")[0].replace(",", "")) for text in texts]
     assert counts == sorted(counts, reverse=True)
     assert counts[0] > 1000
-    table.locator(".scroll").evaluate("(box) => box.scrollLeft = 10000")
+    is_cut = table.locator(".scroll").evaluate("(box) => (box.scrollLeft = 9999, box.scrollLeft)")
+    assert table.get_by_text("Scroll sideways").is_visible() == bool(is_cut)
     assert table.locator("td.name").first.bounding_box()["x"] >= 0
 
 
@@ -190,7 +191,7 @@ def test_the_error_analysis_exports_what_the_command_lists(open_page, full):
         counts.append(len(expected.records()))
         assert errors.locator("output").inner_text().startswith(f"{counts[-1]:,} mistake")
     assert counts[0] > counts[1] > counts[2] > counts[3] > 0
-    assert errors.locator("tbody tr").count() == min(25, counts[-1])
+    assert errors.locator("tbody tr").count() == len(expected.tables()[0].blocks[0])
     with page.expect_download() as download:
         errors.get_by_text("Export all as CSV").click()
     exported = download.value.path().read_text("utf-8").splitlines()

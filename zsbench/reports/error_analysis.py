@@ -31,7 +31,7 @@ FIELDS = [
     "rank", "positives", "score",
 ]  # fmt: skip
 
-_SHOWN = 20
+_SHOWN_OF_A_KIND = 10
 _LABELS_AT_ONCE = 32
 _SEEN_WEIGHT = 4  # Where the page must choose, it keeps this many times more of an unseen label.
 
@@ -116,7 +116,9 @@ class Mistakes(Tabular):
     def tables(self) -> list[Table]:
         tables = []
         for rivals, found in zip(by_benchmark(self.results.outcomes), self._found, strict=True):
-            worst = sorted(found, key=lambda own: (own["seen"], own["place"]))[:_SHOWN]
+            ordered = sorted(found, key=lambda own: (own["seen"], own["place"], _mildness(own)))
+            kinds = grouped(ordered, lambda own: own["kind"])
+            worst = [own for kind in kinds for own in kind[:_SHOWN_OF_A_KIND]]
             fields = ("name", "label", "id", "kind", "trial", "rank", "positives")
             lines = [cells(*(str(own[name]) for name in fields)) for own in worst]
             but = f" that {self.succeeds} does not make" if self.succeeds else ""
@@ -177,3 +179,7 @@ class Mistakes(Tabular):
     def _wrong(self, run: StoredRun) -> pd.DataFrame:
         chosen = [self.label in (None, name) for name in run.truth.labels]
         return wrong_cells(run, np.flatnonzero(chosen))
+
+
+def _mildness(mistake: dict[str, Any]) -> int:
+    return -mistake["rank"] if mistake["kind"] == "miss" else mistake["rank"]

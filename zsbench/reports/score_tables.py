@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import permutations
 from typing import NamedTuple
 
 from zsbench._utils.lists import grouped
@@ -214,6 +215,8 @@ class ScoreTables:
                 *notes.leak_notes(own[0], self.study),
             ]
             table.notes.extend(where + note for note in caveats if note)
+        if any(map(_has_bold_behind_plain, columns)):
+            table.details.append("A score can be bold behind a plain one if its interval is wider.")
         if any(column.lacks_interval for column in columns):
             unknown = "Nothing is bold where the runs cannot be resampled."
             table.details.append(unknown if self.marking.in_general else _NO_INTERVAL)
@@ -253,6 +256,16 @@ class ScoreTables:
     def _open(self) -> set[str]:
         """Where such a method was skipped, its line stays among its kind."""
         return {outcome.method for outcome in self.study.outcomes if outcome.open_vocabulary}
+
+
+def _has_bold_behind_plain(column: Column) -> bool:
+    sign = 1 if column.measure.higher_is_better else -1
+    means = {key: sign * row.mean for key, row in column.rows.items() if row.mean is not None}
+    return any(
+        column.cells[one].bold and not column.cells[other].bold and means[one] < means[other]
+        for one, other in permutations(means, 2)
+        if one.is_open == other.is_open
+    )
 
 
 def _variant_names(benchmarks: Sequence[Benchmark]) -> list[str]:

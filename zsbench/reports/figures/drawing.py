@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -115,7 +116,10 @@ def look(index: int) -> dict[str, Any]:
 
 
 def wrapped(name: str, width: int = 32) -> str:
-    return textwrap.fill(printable(name), width, max_lines=3, placeholder="…") or " "
+    """On up to three lines. A spec breaks after its colon or a comma, if that is enough."""
+    spaced = re.sub(r"(?<=[:,=])(?=\S)", "\t", printable(name))
+    lines = textwrap.wrap(spaced, width, expand_tabs=False, replace_whitespace=False)
+    return "\n".join(lines[:3]).replace("\t", "") + ("…" if lines[3:] else "") or " "
 
 
 def measure_label(measure: MeasureRecord) -> str:

@@ -25,7 +25,7 @@ def scores(reading: Reading, headline: list[MeasureRecord]) -> Iterator[Plot]:
     measures = [m for m in reading.results.manifest.measures if m.metric in metrics]
     measures = [m for m in measures if not np.isnan(_means(reading, m)[0]).all()]
     measures.sort(key=lambda measure: metrics.index(measure.metric))
-    names = [wrapped(method.name, 18) for method in reading.methods]
+    names = [wrapped(method.name, 22) for method in reading.methods]
 
     def draw(measure: MeasureRecord, ax: Axes) -> None:
         means, sems = _means(reading, measure)

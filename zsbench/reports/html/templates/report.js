@@ -17,11 +17,19 @@ for (const heading of document.querySelectorAll(".sortable th")) {
   });
 }
 
+// A phone shows no scroll bar, so a table that is cut off says so.
+const widths = new ResizeObserver((changes) => {
+  for (const { target } of changes) {
+    target.parentNode.classList.toggle("cut", target.scrollWidth > target.clientWidth + 1);
+  }
+});
+for (const box of document.querySelectorAll(".grid .scroll")) widths.observe(box);
+
 for (const figure of document.querySelectorAll(".panels figure")) {
   figure.querySelector("a").href = figure.querySelector("img").src;
 }
 
-const SHOWN_MISTAKES = 25;
+const SHOWN_OF_A_KIND = 10;
 
 // A cell is [id, present, method, rank, method, rank, ...], with each method that is wrong on it.
 function* chosenMistakes(data, choice) {
@@ -43,7 +51,7 @@ function* chosenMistakes(data, choice) {
   }
 }
 
-// Unseen labels come first. Each label's worst miss and worst false alarm precede its second worst.
+// Unseen labels come first. Each label's worst mistake of a kind precedes any label's second worst.
 function worstFirst(mistakes) {
   const badness = (own) => (own.kind === "miss" ? own.rank : -own.rank);
   const counts = new Map();
@@ -72,7 +80,9 @@ for (const box of document.querySelectorAll(".errors")) {
     listed = worstFirst([...chosenMistakes(data, Object.fromEntries(new FormData(form)))]);
     const body = box.querySelector("tbody");
     body.replaceChildren();
-    for (const own of listed.slice(0, SHOWN_MISTAKES)) {
+    const worst = (kind) => listed.filter((own) => own.kind === kind).slice(0, SHOWN_OF_A_KIND);
+    const shown = [...worst("miss"), ...worst("false alarm")];
+    for (const own of shown) {
       const row = body.insertRow();
       const label = own.seen ? own.label : `${own.label} (unseen)`;
       for (const text of [label, own.id, own.kind]) row.insertCell().textContent = text;
@@ -81,7 +91,7 @@ for (const box of document.querySelectorAll(".errors")) {
       }
     }
     const count = `${listed.length.toLocaleString("en")} ${listed.length === 1 ? "mistake" : "mistakes"}`;
-    const part = listed.length > SHOWN_MISTAKES ? `, of which the table has the worst ${SHOWN_MISTAKES}` : "";
+    const part = listed.length > shown.length ? `, of which the table has the worst ${shown.length}` : "";
     box.querySelector("output").textContent = `${count}${part}.`;
   };
   form.addEventListener("change", show);
