@@ -70,6 +70,12 @@ def planned(cli, *arguments):
     return list(dict.fromkeys(run["name"] for run in runs))
 
 
+def test_a_sweep_reaches_the_protocols_that_have_the_parameter(cli):
+    command = ["run", "-d", samples.SMALL, "-m", "prior", "-pifs", "-psupervised", "--dry-run"]
+    runs = json.loads(cli(*command, "--sweep", "shots=0,2", "--format", "json").stdout)
+    assert {run["protocol"] for run in runs} == {"ifs:shots=0", "ifs:shots=2", "supervised"}
+
+
 def test_a_sweep_crosses_its_values_for_each_method_that_has_the_parameter(cli):
     methods = [
         "-m",

@@ -33,7 +33,7 @@ from zsbench.study.tuning.spaces import SpaceName
 log = logging.getLogger(__name__)
 
 Entry = Mapping[str, Any]
-"""As in a study file: `spec`, and optionally `name`, `space` and `sweep`."""
+"""As in a study file: `spec`, and optionally `name`, `latex`, `space` and `sweep`."""
 AnyDataset = AnyPath | Dataset | DatasetSource | type[DatasetSource] | Entry
 AnyMethod = str | Method | type[Method] | ScoreFunction | Estimator | Entry
 AnyProtocol = AnyPath | Protocol | type[Protocol] | Entry

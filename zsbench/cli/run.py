@@ -31,7 +31,8 @@ from zsbench.cli.options import NEW_FILE
 @options.specs(
     "--sweep",
     metavar="PARAMETER=VALUE,...",
-    help="Run each method that has the parameter under each value. Repeats.",
+    help="Run each method that has the parameter under each value, or else each protocol that has "
+    "it. Repeats.",
 )
 @options.protocol
 @options.scenario
@@ -88,7 +89,7 @@ from zsbench.cli.options import NEW_FILE
 @click.option(
     "--layout",
     type=click.Choice(["blocks", "paper"]),
-    help="Scenarios as blocks of lines, or side by side.  [default: blocks]",
+    help="Scenarios as blocks of lines, or side by side with the datasets.  [default: blocks]",
 )
 @options.output_format
 def run(study: str | None, output_format: str, **choices: Any) -> None:

@@ -31,7 +31,8 @@ from zsbench.registry.specs import (
     old_protocol,
     parse_spec,
 )
-from zsbench.reports.results import Results, Row, RowKey
+from zsbench.reports.results import Results
+from zsbench.reports.rows import Row, RowKey
 from zsbench.splits.file import SavedSplits
 from zsbench.store.outcomes import Benchmark, Setting
 from zsbench.study.config import Study

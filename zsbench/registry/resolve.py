@@ -56,6 +56,8 @@ class Request:
     folder: Path = dataclasses.field(default_factory=Path)
     space: Mapping[str, Any] | None = None
     """For a method, a search space that replaces its own."""
+    latex: str | None = None
+    """What stands for its name in LaTeX."""
 
 
 @dataclass(frozen=True)

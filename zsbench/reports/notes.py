@@ -28,14 +28,14 @@ SIGNS = {
 def benchmark_title(first: Benchmark, study: StudyRecord, others: Sequence[Benchmark] = ()) -> str:
     """With others on the same dataset and protocol, it says only what they have in common."""
     dataset, *inputs = data_titles(first, study, others)
-    protocol = named(first.protocol, getattr(study, "latex_names", {}))
+    protocol = named(first.protocol, study.latex_names)
     return joined(", ", dataset, protocol, *inputs, "development splits" if study.dev else "")
 
 
 def data_titles(first: Benchmark, study: StudyRecord, others: Sequence[Benchmark]) -> list[str]:
     """The dataset, and then any view and label vectors that the benchmarks share."""
     dataset = study.datasets[first.dataset]
-    name = named(first.dataset, getattr(study, "latex_names", {}))
+    name = named(first.dataset, study.latex_names)
     parts = [joined(" ", name, "(synthetic)" if dataset.synthetic else "")]
     if first.view and all(other.view == first.view for other in others):
         parts.append(f"view {first.view}")

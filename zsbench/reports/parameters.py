@@ -1,5 +1,6 @@
 """The parameters in which a study's methods or protocols differ, for ablations and sweeps."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import NamedTuple
@@ -50,7 +51,7 @@ def method_variants(
         return info.parameters | dict.fromkeys(info.tuned or (), "tuned") if info else {}
 
     specs = (_parsed(spec, trials[0].name, spec) for spec, trials in methods.items())
-    return _variants(specs, usual, getattr(study, "latex_names", {}))
+    return _variants(specs, usual, study.latex_names)
 
 
 def protocol_variants(outcomes: list[Outcome], study: StudyRecord) -> dict[str, Variant]:
@@ -64,7 +65,7 @@ def protocol_variants(outcomes: list[Outcome], study: StudyRecord) -> dict[str, 
 
     names = dict.fromkeys(outcome.protocol for outcome in outcomes)
     specs = (_parsed(name, name, study.protocol_specs.get(name, name)) for name in names)
-    return _variants(specs, usual, getattr(study, "latex_names", {}))
+    return _variants(specs, usual, study.latex_names)
 
 
 def display_names(study: Manifest, store: Store) -> list[str]:
@@ -110,18 +111,19 @@ def _variants(
         shared = {key: text for key, text in family[0].given.items() if key not in varied}
         stem = join_spec(family[0].plugin, shared)
         for spec, own in zip(family, values, strict=True):
-            name = _short_name(spec, stem, latex) if varied else named(spec.name, latex)
+            name = _short_name(spec, stem, varied, latex) if varied else named(spec.name, latex)
             found[spec.key] = Variant(stem, name, {key: own.get(key, "default") for key in varied})
     return found
 
 
-def _short_name(spec: _Spec, stem: str, latex_names: Mapping[str, str]) -> str:
-    """A sweep adds its values to a display name, as in `ConSE (top=3)`."""
-    parts = [f"{key}={text}" for key, text in spec.given.items()]
-    name, latex = spec.name, latex_names.get(spec.name)
-    if name == join_spec(spec.plugin, spec.given):
-        name = stem
-    for listed in (",".join(parts[start:]) for start in range(len(parts))):
-        name = name.removesuffix(f" ({listed})")
-        latex = latex and latex.removesuffix(f" ({escape_latex(listed)})")
-    return named(name, {name: latex} if latex else latex_names)
+def _short_name(spec: _Spec, stem: str, varied: list[str], latex_names: Mapping[str, str]) -> str:
+    """Without what a sweep adds to a display name, as in `ConSE (top=3)`."""
+
+    def shortened(text: str, keys: Iterable[str]) -> str:
+        return re.sub(rf" \((?:{'|'.join(map(re.escape, keys))})=.*\)$", "", text)
+
+    is_spec = spec.name == join_spec(spec.plugin, spec.given)
+    name = stem if is_spec else shortened(spec.name, varied)
+    if name in latex_names or spec.name not in latex_names:
+        return named(name, latex_names)
+    return named(name, {name: shortened(latex_names[spec.name], map(escape_latex, varied))})

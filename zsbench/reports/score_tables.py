@@ -250,7 +250,7 @@ class ScoreTables:
         )
 
     def _named(self, text: str) -> str:
-        return named(text, getattr(self.study, "latex_names", {}))
+        return named(text, self.study.latex_names)
 
     @cached_property
     def _open(self) -> set[str]:

@@ -84,6 +84,8 @@ class StudyRecord(Frozen):
     tuning: TuningRecord | None = None
     datasets: Mapping[str, DatasetRecord] = {}
     layout: Layout = "blocks"
+    latex_names: dict[str, str] = {}
+    """The LaTeX that was declared for display names."""
     quoted: list[QuotedRow] = []
     leaks: list[LeakRecord] = []
     protocol_specs: dict[str, str] = {}

@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from zsbench._utils.errors import InputError, first_problem, unknown
+from zsbench._utils.escaping import escape_latex
 from zsbench._utils.formats import parse_toml
 from zsbench._utils.lists import as_list
 from zsbench.core.parameters import defaults, fresh
@@ -77,44 +78,55 @@ def parse_sweeps(texts: Sequence[str]) -> dict[str, Any]:
     return sweep
 
 
-def swept(requests: Sequence[Request], sweep: Any) -> list[Request]:
-    """Each method under the values of those parameters that it has."""
+def swept(requests: Mapping[str, Sequence[Request]], sweep: Any) -> dict[str, list[Request]]:
+    """For each kind of plugin that it touches, each one under the values of its parameters.
+
+    A parameter belongs to the first kind that has it.
+    """
     if not isinstance(sweep, Mapping) or not all(
         isinstance(v, list | tuple) and v for v in sweep.values()
     ):
         raise InputError(f"a sweep has a list of values for each parameter, not {sweep!r}")
-    methods = choose_all("method", requests)
-    if strays := [k for k in sweep if not any(k in defaults(type(m.plugin)) for m in methods)]:
-        names = ", ".join(method.spec for method in methods)
-        raise InputError(f"cannot sweep {strays[0]}, which is no parameter of {names}")
-    return [request for method in methods for request in _variants(method, sweep)]
+    found, left, specs = {}, dict(sweep), []
+    for kind, asked in requests.items():
+        choices = choose_all(kind.removesuffix("s"), asked) if left else []
+        known = {key for choice in choices for key in defaults(type(choice.plugin))}
+        if own := {key: left.pop(key) for key in list(left) if key in known}:
+            found[kind] = [request for choice in choices for request in _variants(choice, own)]
+        specs += [choice.spec for choice in choices]
+    if left:
+        raise InputError(f"cannot sweep {min(left)}, which is no parameter of {', '.join(specs)}")
+    return found
 
 
-def _variants(method: Choice[Any], sweep: Sweep) -> list[Request]:
-    own = [key for key in sweep if key in defaults(type(method.plugin))]
-    if fixed := method.given.intersection(own):
-        raise InputError(f"{method.spec} fixes {min(fixed)}, which the sweep lists")
+def _variants(choice: Choice[Any], sweep: Sweep) -> list[Request]:
+    own, request = [key for key in sweep if key in defaults(type(choice.plugin))], choice.request
+    if fixed := choice.given.intersection(own):
+        raise InputError(f"{choice.spec} fixes {min(fixed)}, which the sweep lists")
     if not own:
-        return [method.request]
+        return [request]
     count = math.prod(len(sweep[key]) for key in own)
-    require_at_most(f"the variants of {method.spec} in the sweep", count, MOST_VARIANTS)
+    require_at_most(f"the variants of {choice.spec} in the sweep", count, MOST_VARIANTS)
     variants = []
     for values in product(*(sweep[key] for key in own)):
         changes = dict(zip(own, values, strict=True))
         listed = ",".join(f"{key}={format_value(value)}" for key, value in changes.items())
-        if isinstance(spec := method.request.value, str):
+        if isinstance(spec := request.value, str):
             has_parameters = (parse_file_spec(spec) or parse_spec(spec))[-1]
             value = f"{spec.strip().rstrip(':,')}{',' if has_parameters else ':'}{listed}"
         else:
-            value = fresh(method.plugin, **changes)
-        name = method.request.name and f"{method.request.name} ({listed})"
-        variants.append(dataclasses.replace(method.request, value=value, name=name))
+            value = fresh(choice.plugin, **changes)
+        name = request.name and f"{request.name} ({listed})"
+        latex = request.latex and f"{request.latex} ({escape_latex(listed)})"
+        variants.append(dataclasses.replace(request, value=value, name=name, latex=latex))
     return variants
 
 
 def _as_requests(chosen: Any, info: ValidationInfo) -> list[Request]:
     folder = (info.context or {}).get("folders", {}).get(info.field_name, Path())
-    optional = ["name", "space", "sweep"] if info.field_name == "methods" else ["name"]
+    kind = info.field_name or ""
+    own_keys = {"methods": ["space", "sweep"], "protocols": ["sweep"]}
+    optional = ["name", "latex", *own_keys.get(kind, [])]
     requests = []
     for entry in as_list(chosen):
         table = entry if isinstance(entry, Mapping) else {"spec": entry}
@@ -125,9 +137,9 @@ def _as_requests(chosen: Any, info: ValidationInfo) -> list[Request]:
             )
         if not isinstance(table.get("space", {}), Mapping):
             raise ValueError("`space` must be a table of parameters")
-        name = str(table.get("name", "")) or None
-        request = Request(table["spec"], name, folder, table.get("space"))
-        requests += swept([request], table["sweep"]) if "sweep" in table else [request]
+        name, latex = (str(table.get(key, "")) or None for key in ("name", "latex"))
+        request = Request(table["spec"], name, folder, table.get("space"), latex)
+        requests += swept({kind: [request]}, table.get("sweep", {})).get(kind, [request])
     return requests
 
 
@@ -140,6 +152,7 @@ class Published(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     name: str
+    latex: str | None = None
     source: Annotated[str, Field(min_length=1)]
     values: dict[str, dict[str, Annotated[float, Field(ge=0, le=100)]]]
 
@@ -185,6 +198,7 @@ class Study(BaseModel):
         datasets: Mapping[str, DatasetRecord],
         quoted: list[QuotedRow],
         leaks: list[LeakRecord],
+        latex_names: dict[str, str],
     ) -> StudyRecord:
         tuning = TuningRecord(budget=self.tune_budget, selection=self.selection)
         shared = self.model_dump(include={"title", "seed", "dev", "precision", "decide", "layout"})
@@ -200,6 +214,7 @@ class Study(BaseModel):
             datasets=datasets,
             quoted=quoted,
             leaks=leaks,
+            latex_names=latex_names | {own.name: own.latex for own in self.published if own.latex},
         )
 
 
@@ -254,7 +269,10 @@ def study_from(table: Mapping[str, Any], path: Path | None, choices: Mapping[str
     require_at_most("max_trials", study.max_trials, MOST_TRIALS)
     require_at_most("tune_budget", study.tune_budget, MOST_CANDIDATES)
     if sweep and study.methods:
-        study = study.model_copy(update={"methods": swept(study.methods, sweep)})
+        changes = swept({"methods": study.methods, "protocols": study.protocols}, sweep)
+        if "protocols" in changes:
+            changes["published"] = []
+        study = study.model_copy(update=changes)
     return _with_old_defaults(study, first_release) if release else study
 
 

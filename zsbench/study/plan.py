@@ -180,6 +180,12 @@ def plan_study(
     require_at_most("the study's runs", study.trials * math.prod(filter(None, sizes)), MOST_RUNS)
     datasets: dict[str, DatasetRecord] = {}
     leaks: list[LeakRecord] = []
+    by_name = {own.name: own for own in [*protocols, *(method.choice for method in methods)]}
+    for measure in measures:
+        by_name |= {
+            measure.record.heading: measure.metric,
+            measure.record.scenario: measure.scenario,
+        }
     runs = []
     for source in sources:
         try:
@@ -191,7 +197,7 @@ def plan_study(
         name = dataset_name(source, dataset)
         if name in datasets:
             name = distinct_name(source.spec, list(datasets))
-        datasets[name] = ref.record()
+        datasets[name], by_name[name] = ref.record(), source
         if study.dev and not dataset.test_put_away:
             log.warning("%s has no test partition for --dev to put away: all rows are used", name)
         inputs = variants(dataset, study.views, study.embeddings, study.cross_spaces)
@@ -236,7 +242,8 @@ def plan_study(
                 )
                 runs.append(run)
     require_both_sides_in(measures, [run.split_summary for run in runs])
-    record = study.record(datasets, quoted_rows(study, protocols), leaks)
+    latex = {name: own.request.latex for name, own in by_name.items() if own.request.latex}
+    record = study.record(datasets, quoted_rows(study, protocols), leaks, latex)
     return Plan(record, measures, runs, broken)
 
 
