@@ -99,6 +99,7 @@ def test_check_notices_other_cells():
     path = save("ifs:shots=2")
     zsbench.run(dataset="data.h5", method="prior", protocol=path, save_baseline="b.json", **QUICK)
     assert zsbench.check("b.json").passed
+    assert "ignores_shots" in json.loads(Path("b.json").read_text())["settings"][0]["marks"]
     path.write_text(save("ifs:shots=3", "other").read_text())
     with pytest.raises(zsbench.InputError, match="split"):
         zsbench.check("b.json")

@@ -41,7 +41,15 @@ from zsbench.study.plan import Plan
 DEFAULT_TOLERANCE = 0.5
 
 Points = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Mark = Literal["floor", "transductive", "open_vocabulary", "reads_sources", "tuned", "synthetic"]
+Mark = Literal[
+    "floor",
+    "transductive",
+    "open_vocabulary",
+    "ignores_shots",
+    "reads_sources",
+    "tuned",
+    "synthetic",
+]
 
 # Timings wobble, and a diff should show only what moved.
 _SAME_TIME_FACTOR = 2
@@ -175,6 +183,7 @@ def facts_of(results: Results) -> list[SettingFacts]:
             "floor": first.floor,
             "transductive": first.transductive,
             "open_vocabulary": first.open_vocabulary,
+            "ignores_shots": first.ignores_shots,
             "reads_sources": first.reads_sources,
             "tuned": first.tuned,
             "synthetic": results.manifest.datasets[first.dataset].synthetic,
