@@ -142,6 +142,7 @@ def test_all_metrics_are_those_that_any_study_can_have():
     assert None not in found.values()
 
 
+@pytest.mark.slow
 def test_a_study_file_decides_and_its_results_can_be_compared_and_checked(cli):
     Path("study.toml").write_text(
         f'dataset = "{samples.SMALL}"\nmethod = ["eszsl", "prior"]\nprotocol = "ifs"\n'

@@ -57,6 +57,8 @@ def legend(rows: list[Row], study: StudyRecord) -> str:
     parts = [f"{spread if max(trials) > 1 else 'Percent, 1 trial'}, seed {study.seed}."]
     if study.precision != "float32":
         parts.append(f"Trained in {study.precision}.")
+    if study.decide:
+        parts.append("Probabilities and thresholds were learnt on the validation instances.")
     if tuning := study.tuning:
         rule = "" if tuning.selection == "auto" else f" by {tuning.selection},"
         parts.append(f"Tuned{rule} with up to {tuning.budget} candidates.")
