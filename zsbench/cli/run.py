@@ -20,14 +20,14 @@ from zsbench.cli.options import NEW_FILE
     "-d",
     "--dataset",
     metavar="SPEC_OR_FILE",
-    help="Repeats.  [default: audioset-mini]",
+    help="A dataset's spec, path or name. Repeats.  [default: audioset-mini]",
 )
 @options.specs(
     "--test-on",
     metavar="SPEC_OR_FILE",
     help="Train on each -d, and test on this dataset. Its labels that -d lacks are unseen.",
 )
-@options.specs("-m", "--method", help="A method or `all`. Repeats.")
+@options.specs("-m", "--method", help="A method's spec, FILE.py:NAME or `all`. Repeats.")
 @options.specs(
     "--sweep",
     metavar="PARAMETER=VALUE,...",
@@ -46,7 +46,8 @@ from zsbench.cli.options import NEW_FILE
 @options.specs(
     "--embedding",
     metavar="NAME",
-    help="Label vectors, or NAME:centre=true. Repeats.  [default: the dataset's own]",
+    help="Which label vectors to use. NAME:centre=true takes their mean from each, and the "
+    "result is in no joint space. Repeats.  [default: the dataset's or the view's own]",
 )
 @options.specs(
     "--view", metavar="NAME", help="A view to use as the features. Repeats.  [default: features]"
@@ -72,13 +73,30 @@ from zsbench.cli.options import NEW_FILE
     help="Give up if the cluster has no worker for this long.  [default: 3600]",
 )
 @options.threads
-@options.device(help="[default: auto]")
-@click.option("--time-limit", type=float, metavar="SECONDS", help="A run that takes longer fails.")
-@click.option("--dry-run", is_flag=True, help="List what would run and why, and stop.")
-@click.option("--force", is_flag=True, help="Train again, even where a run is stored.")
-@click.option("--pdb", is_flag=True, help="Open the debugger where a method raises.")
+@options.device(help="Where the networks and TAEP train.  [default: auto]")
+@click.option(
+    "--time-limit",
+    type=float,
+    metavar="SECONDS",
+    help="A run that takes longer, tuning included, fails.",
+)
+@click.option(
+    "--dry-run",
+    is_flag=True,
+    help="List what would run and why, and how much disk it needs, and stop.",
+)
+@click.option(
+    "--force", is_flag=True, help="Train again. A stored run stays until the new one has finished."
+)
+@click.option(
+    "--pdb",
+    is_flag=True,
+    help="Repeat a failed run in this process, and open the debugger where it raises.",
+)
 @options.quiet
-@click.option("--out", default="results/runs", show_default=True, metavar="DIR", help="Run store.")
+@click.option(
+    "--out", default="results/runs", show_default=True, metavar="DIR", help="The run store."
+)
 @click.option(
     "--keep-scores/--no-scores",
     default=None,
