@@ -1,7 +1,6 @@
 """Sphinx's settings for `make docs`. The site's root is the repository's, so links work in both."""
 
 import re
-import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -60,7 +59,8 @@ def prepare(app: Sphinx, name: str, source: list[str]) -> None:
         if target.suffix == ".html":  # Sphinx would offer it as a download.
             copy = (app.outdir / name).parent / link[2]
             copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(target, copy)
+            text = re.sub(r'(href="\.\./[^"#]+)\.md', r"\1.html", target.read_text("utf-8"))
+            copy.write_text(text, "utf-8")
             return f'<a href="{link[2]}">{link[1]}</a>'
         return link[0]
 

@@ -101,7 +101,7 @@ def test_the_baseline_holds_the_runs_scores_and_passes(cli):
 def test_the_leaderboard_has_the_methods_of_both_files(cli):
     follow(cli, "leaderboard.md", having="board.json")
     page = Path("leaderboard.html").read_text(encoding="utf-8")
-    assert set(re.findall("<summary>(.*?)<", page)) == {"eszsl", "dsp", "prior †", "costa"}
+    assert set(re.findall('"name":"(.*?)"', page)) == {"eszsl", "dsp", "prior", "costa"}
 
 
 @pytest.mark.slow

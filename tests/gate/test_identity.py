@@ -127,8 +127,7 @@ def test_a_rounded_copy_joins_under_any_name_and_is_checked(cli, board):
     write(**rounded)
     assert "Passed: 2 same" in cli("check", "board.json").stdout
     renamed = {"name": "copy", "embeddings": {"other": words["words"]}, "similarities": None}
-    ranks = joined(**rounded | renamed)
-    assert (ranks["dsp"] + ranks["mine"], ranks["prior"]) == (3, 3)
+    assert joined(**rounded | renamed) == {"dsp": 2, "mine": 2, "prior": 2}
 
 
 @pytest.mark.parametrize(
@@ -142,9 +141,9 @@ def test_a_rounded_copy_joins_under_any_name_and_is_checked(cli, board):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_other_inputs_on_the_same_task_are_another_system(board, changes, name):
-    assert joined(**changes) == {"dsp": 1, "prior": 2, f"mine ({name})": 1}
+    assert joined(**changes) == {"dsp": 1.5, "prior": 1.5, f"mine ({name})": 1}
     page = zsbench.leaderboard(["board.json", "mine.json"]).html
-    assert "Strictly zero-shot methods on other features" in page
+    assert "strictly zero-shot methods on other features" in page
 
 
 @pytest.mark.parametrize(

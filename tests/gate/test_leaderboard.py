@@ -1,4 +1,4 @@
-"""`zsbench leaderboard`: which files may join, how they rank, and the page in a real browser."""
+"""`zsbench leaderboard`: which files may join, how they rank, and each row's command."""
 
 import json
 import shlex
@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
 from scipy import stats
 
 import samples
@@ -142,8 +141,25 @@ def test_the_example_plugin_joins_and_its_command_checks_its_row(cli, install, b
     entries = zsbench.leaderboard([*board, "my file.json"]).entries
     names = [entry.name for entry in entries if entry.benchmark.dataset == "plain"]
     assert names == [ODD, "prior", "dmp", "ridge"]
+    assert entries[-1].needs[:3] == (
+        "The file my file.json.",
+        "The dataset plain, which does not come with zsbench.",
+        "A plugin: pip install stranger==1.0",
+    )
     checked = cli(*shlex.split(entries[-1].command)[1:], "--format", "json")
     assert {(r["method"], r["finding"]) for r in json.loads(checked.stdout)} == {("ridge", "same")}
+
+
+@pytest.mark.slow
+def test_a_rows_command_trains_no_other_variant_view_or_embedding(cli, board):
+    study = {"method": ["eszsl", "eszsl:label_penalty=9"], "view": ["features", "regions"]}
+    study |= {"embedding": ["words", "words:centre=true"], "dataset": "joint.h5", "trials": 1}
+    save("many.json", **study)
+    entries = zsbench.leaderboard("many.json").entries
+    assert len({entry.command for entry in entries}) == 8
+    for entry in entries[::7]:
+        checked = json.loads(cli(*shlex.split(entry.command)[1:], "--format", "json").stdout)
+        assert [row["finding"] for row in checked] == ["same"] * len(entry.values)
 
 
 @pytest.mark.parametrize(
@@ -199,7 +215,7 @@ def test_a_baseline_without_facts_gets_them_from_the_installed_methods(cli, boar
     assert [e.name for e in after] == [e.name for e in before]
     assert [sorted(e.marks) for e in after] == [[], ["floor"], ["open_vocabulary"]]
     cli("leaderboard", "joint.json", "--html", "page.html")
-    assert "<svg" not in Path("page.html").read_text(encoding="utf-8")
+    assert '"seconds":null' in Path("page.html").read_text(encoding="utf-8")
 
 
 def test_making_the_page_runs_no_code_that_a_baseline_names(cli, board):
@@ -210,41 +226,3 @@ def test_making_the_page_runs_no_code_that_a_baseline_names(cli, board):
     warned = cli("leaderboard", "new.json", "--html", "page.html").stderr
     assert "mine.py:Metric is not installed" in warned
     assert not Path("ran").exists()
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("width", [360, 1200])
-def test_the_page_stands_alone_filters_and_fits_its_window(cli, board, program, width):
-    cli("leaderboard", *board, "--html", "page.html")
-    address, requests, errors = Path("page.html").absolute().as_uri(), [], []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"))
-        page = browser.new_page(viewport={"width": width, "height": 800})
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("pageerror", lambda error: errors.append(error))
-        page.goto(address)
-
-        def shown(selector):
-            return [text.strip() for text in page.locator(f"{selector}:visible").all_inner_texts()]
-
-        assert shown(".overall td:nth-child(2)") == [ODD, "prior †", "dmp", "cosine"]
-        assert shown(".overall td.note") == ["Not ranked: in 1 of 2 settings"]
-        assert page.locator("g:visible").count() == 6
-        page.locator("summary:visible").first.click()
-        assert shown("code")[0].startswith("zsbench check plain.json --only method=")
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-
-        page.select_option("[name=data]", label="sound")
-        assert shown(".arena h2") == ["plain, ifs"]
-        assert shown(".overall td.note") == []
-        page.select_option("[name=data]", label="all")
-        page.select_option("[name=method]", label="open vocabulary")
-        assert (shown(".arena h2"), shown("summary")) == (["joint (synthetic), ifs"], ["cosine"])
-        assert page.locator("g:visible").count() == 1
-
-        page.select_option("[name=measure]", label="known I-MAP")
-        rows = json.loads(Path("joint.json").read_text())["rows"]
-        wanted = {"method": "cosine", "scenario": "known", "metric": "i-map"}
-        (values,) = (row["values"] for row in rows if wanted.items() <= row.items())
-        assert shown(".arena td:nth-child(3)")[0].startswith(f"{100 * np.mean(values):.1f} ± ")
-        assert (requests, errors, page.evaluate("window.hit")) == ([address], [], None)

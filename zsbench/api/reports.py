@@ -307,7 +307,7 @@ def leaderboard(
     if not paths:
         raise InputError("a leaderboard needs at least one baseline file")
     with guarding_inputs(paths, [expanded(html)] if html else [], files_under):
-        board = read_board(paths, title)
+        board = read_board(paths, title, expanded(html) if html else None)
         if html:
             write_text(expanded(html), board.html)
     return board

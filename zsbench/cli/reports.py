@@ -136,7 +136,10 @@ def compare(folder: str, output_format: str, **flags: Any) -> None:
     "--tolerance", type=float, metavar="POINTS", help="For every row, instead of the file's own."
 )
 @options.specs(
-    "--only", metavar="NAME", help="A method, dataset, protocol, scenario or metric. Repeats."
+    "--only",
+    metavar="NAME",
+    help="A method, dataset, protocol, scenario or metric. Repeats. A plugin's name takes all its "
+    "variants, and method=SPEC only that one. So do dataset=, protocol=, view= and embedding=.",
 )
 @click.option(
     "--strict", is_flag=True, help="Ignore the file's tolerances, and hold each trial and mark too."

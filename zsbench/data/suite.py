@@ -4,6 +4,7 @@ import json
 import logging
 import tomllib
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -28,6 +29,11 @@ def sources_folders(name: str) -> list[Path]:
     return [folder / "sources" / name for folder in data_folders()]
 
 
+@cache
+def cards() -> dict[str, dict[str, str]]:
+    return tomllib.loads((FOLDER / "cards.toml").read_text(encoding="utf-8"))
+
+
 class SuiteDataset(DatasetSource):
     name: ClassVar[str]
     data_kind: ClassVar[str]
@@ -35,7 +41,7 @@ class SuiteDataset(DatasetSource):
     @property
     def card(self) -> dict[str, str]:
         """Its version, source, licence and credit, and how it was made."""
-        return tomllib.loads((FOLDER / "cards.toml").read_text(encoding="utf-8"))[self.name]
+        return cards()[self.name]
 
     def load(self) -> Dataset:
         if own := named_files().get(self.name):

@@ -1,6 +1,7 @@
 """Gathers baseline files into one board, and refuses a file that measured another task."""
 
 import logging
+import os
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 from zsbench._utils.errors import InputError, PluginError, some
 from zsbench._utils.lists import grouped
+from zsbench.data.suite import cards
 from zsbench.gate.baseline import (
     Baseline,
     SettingFacts,
@@ -18,7 +20,8 @@ from zsbench.gate.baseline import (
     matches_spec,
     read_baseline,
 )
-from zsbench.gate.submissions import board_files, is_built_in, obstacles, short_name
+from zsbench.gate.commands import argument, check_command, needs
+from zsbench.gate.submissions import board_files, is_built_in, obstacles
 from zsbench.gate.tasks import Place, Tasks
 from zsbench.registry.resolve import choose
 from zsbench.reports.leaderboard import Leaderboard
@@ -27,13 +30,15 @@ from zsbench.store.outcomes import Benchmark, MeasureRecord, Setting
 
 log = logging.getLogger(__name__)
 
+_PROJECT = Path(__file__).resolve().parents[2]
+
 
 class _Row(NamedTuple):
     path: Path
     entry: Entry
 
 
-def read_board(given: Sequence[Path], title: str) -> Leaderboard:
+def read_board(given: Sequence[Path], title: str, page: Path | None = None) -> Leaderboard:
     """Of files, and of the names of boards that come with zsbench, beside which files are new."""
     packaged = {path: files for path in given if (files := board_files(path)) is not None}
     own_files = [path for path in given if path not in packaged]
@@ -55,11 +60,37 @@ def read_board(given: Sequence[Path], title: str) -> Leaderboard:
         if packaged and path in own_files:
             newcomers += [entry.name for entry in own]
             notes += _advice(path, baseline, str(next(iter(packaged))), places)
-    if not rows:
+    if not any(row.entry.scores(m) for row in rows.values() for m in row.entry.values):
         raise InputError("these files have no score under a metric that is installed")
     entries = [row.entry for row in rows.values()]
     data_kinds = {entry.benchmark.dataset: tasks.data_kind(entry) for entry in entries}
-    return Leaderboard(title, entries, data_kinds, list(dict.fromkeys(newcomers)), notes)
+    study = next(map(str, packaged), None)
+    return Leaderboard(
+        title,
+        entries,
+        data_kinds,
+        newcomers=list(dict.fromkeys(newcomers)),
+        notes=notes,
+        descriptions={name: card["description"] for name, card in cards().items() if study},
+        study=study,
+        joining=_joining(study, own_files),
+        project=_way_to_project(page) if page else None,
+    )
+
+
+def _joining(study: str | None, files: Sequence[Path]) -> str:
+    board = [study] if study else list(map(argument, files))
+    ranking = shlex.join(["zsbench", "leaderboard", *board, "mine.json", "--html", "board.html"])
+    running = f"zsbench run {study} -m SPEC --device cpu --save-baseline mine.json"
+    return f"{running}\n{ranking}" if study else ranking
+
+
+def _way_to_project(page: Path) -> str | None:
+    """None where zsbench was installed without its manual."""
+    if (_PROJECT / "docs/leaderboard.md").is_file():
+        with suppress(ValueError):  # On Windows, no path leads to another drive.
+            return Path(os.path.relpath(_PROJECT, page.absolute().parent)).as_posix()
+    return None
 
 
 def _advice(
@@ -83,7 +114,6 @@ def _entries_of(
     path: Path, baseline: Baseline, places: Mapping[Benchmark, Place]
 ) -> Iterator[Entry]:
     known = {Setting.of(facts): facts for facts in baseline.settings}
-    varied = [kind for kind in ("dataset", "protocol", "method") if _varies(baseline, kind)]
     for rows in grouped(baseline.rows, Setting.of):
         setting = Setting.of(rows[0])
         place = places.get(Benchmark.of(setting))
@@ -110,13 +140,10 @@ def _entries_of(
                 marks=frozenset(marks),
                 one_split=len(set(place.splits)) == 1,
                 fit_seconds=facts.fit_seconds,
-                command=_command(path, setting, varied),
+                command=check_command(path, baseline, setting),
+                needs=tuple(needs(path, baseline, facts, len(place.splits))),
                 values={m: row.values for m, row in zip(measures, rows, strict=True) if m},
             )
-
-
-def _varies(baseline: Baseline, kind: str) -> bool:
-    return len({getattr(row, kind) for row in baseline.rows}) > 1
 
 
 def _is_a_file(spec: str) -> bool:
@@ -157,14 +184,6 @@ def _installed_facts(path: Path, setting: Setting, names: Mapping[str, str]) -> 
         marks.append("synthetic")
     own = {"name": names.get(setting.method, setting.method), "marks": marks}
     return SettingFacts.model_validate(dict(setting) | own)
-
-
-def _command(path: Path, setting: Setting, varied: list[str]) -> str:
-    name = short_name(path)
-    words = ["zsbench", "check", f"./{name}" if name.startswith("-") else name]
-    for kind in varied:
-        words += ["--only", f"{kind}={getattr(setting, kind)}"]
-    return shlex.join(words)
 
 
 def _require_known_settings(path: Path, own: list[Entry], earlier: list[Entry]) -> None:

@@ -1,41 +1,26 @@
-"""The leaderboard: ranks, scores and fit times, as tables and as one self-contained page."""
+"""The leaderboard: mean ranks as tables, and each score with its ranks as a record."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from zsbench._utils.lists import grouped
-from zsbench.reports.html.page import linear_ticks, log_ticks, render
+from zsbench.reports.html.leaderboard import BoardPage
 from zsbench.reports.ranks import (
     Entry,
+    MeanRank,
     kinds,
+    lines_of,
     mean_rank_tables,
     mean_ranks,
-    places_of,
     standings,
     with_scores,
 )
 from zsbench.reports.render import Tabular
-from zsbench.reports.results import mean_and_sem
-from zsbench.reports.tables import UNDEFINED, Table, cells, headed, marked_if_synthetic, percent
+from zsbench.reports.statistics import ALPHA
+from zsbench.reports.tables import UNDEFINED, Table, cells, headed
 from zsbench.store.outcomes import MeasureRecord
-
-
-class Line(NamedTuple):
-    entry: Entry
-    rank: float
-    mean: float
-    sem: float | None
-
-
-class Scatter(NamedTuple):
-    """Positions are shares of the plot's width and height, from its lower left corner."""
-
-    points: list[tuple[Line, float, float]]
-    x_ticks: list[tuple[str, float]]
-    y_ticks: list[tuple[str, float]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,6 +34,14 @@ class Leaderboard(Tabular):
     newcomers: Sequence[str] = ()
     """The methods whose places are shown."""
     notes: Sequence[str] = ()
+    descriptions: Mapping[str, str] = field(default_factory=dict)
+    """Of some datasets."""
+    study: str | None = None
+    """That of a board that comes with zsbench."""
+    joining: str = ""
+    """The commands that put another method on it."""
+    project: str | None = None
+    """The path from the page to a checkout of zsbench, whose manual it links to."""
 
     @cached_property
     def measures(self) -> list[MeasureRecord]:
@@ -78,8 +71,8 @@ class Leaderboard(Tabular):
         blocks = [headed(name, (cells(*line) for line in own)) for name, own in lines.items()]
         among = dict.fromkeys((e.name, e.kind_name) for e in self.entries if e.name in lines)
         notes = [f"{name} is ranked among the {kind}." for name, kind in among]
-        notes.append("A place needs scores on all the datasets of its line. = marks a shared one.")
-        headings = ["Method", "Data", *map(self._measure_title, self.measures)]
+        notes.append("A place needs scores on all the datasets of its line. = marks a tie.")
+        headings = ["Method", "Data", *map(self.measure_title, self.measures)]
         return [Table("Your places, by mean rank", headings, blocks, 2, [*notes, *self.notes])]
 
     @cached_property
@@ -88,64 +81,55 @@ class Leaderboard(Tabular):
         return {self.data_kinds[own[0].benchmark.dataset]: own for own in found}
 
     def records(self) -> list[dict[str, Any]]:
-        overall = {measure: mean_ranks(self.entries, measure) for measure in self.measures}
+        overall = {measure: _overall(self.entries, measure) for measure in self.measures}
         within = {
             (data_kind, measure): mean_ranks(entries, measure)
             for data_kind, entries in self._by_data_kind.items()
             for measure in self.measures
         }
-        return [
-            {
-                "dataset": entry.benchmark.dataset,
-                "data_kind": (data_kind := self.data_kinds[entry.benchmark.dataset]),
-                "protocol": entry.benchmark.protocol,
-                "method": entry.spec,
-                "name": entry.name,
-                "scenario": measure.scenario,
-                "metric": measure.metric,
-                "mean": mean,
-                "sem": sem,
-                "rank": rank,
-                "mean_rank": overall[measure].get(entry.name),
-                "mean_rank_in_kind": within[data_kind, measure].get(entry.name),
-                "fit_seconds": entry.fit_seconds,
-                "marks": sorted(entry.marks),
-                "command": entry.command,
-            }
+        tables = [
+            (measure, lines_of(kind, measure))
             for rivals in grouped(self.entries, lambda entry: entry.benchmark)
             for measure in self.measures
             for kind in kinds(with_scores(rivals, measure))
-            for entry, rank, mean, sem in _lines(kind, measure)
         ]
+        records = []
+        for measure, lines in tables:
+            for entry, places, mean, sem, lead in lines:
+                data_kind = self.data_kinds[entry.benchmark.dataset]
+                low, high = lead.interval(ALPHA) if lead else (None, None)
+                mean_rank, best, worst = overall[measure].get(entry.name, (None, None, None))
+                records.append(
+                    {
+                        "dataset": entry.benchmark.dataset,
+                        "data_kind": data_kind,
+                        "protocol": entry.benchmark.protocol,
+                        "method": entry.spec,
+                        "name": entry.name,
+                        "scenario": measure.scenario,
+                        "metric": measure.metric,
+                        "mean": mean,
+                        "sem": sem,
+                        "rank": places.rank,
+                        "leader": lines[0].entry.name,
+                        "low": low,
+                        "high": high,
+                        "mean_rank": mean_rank,
+                        "mean_rank_low": best,
+                        "mean_rank_high": worst,
+                        "mean_rank_in_kind": within[data_kind, measure].get(entry.name),
+                        "fit_seconds": entry.fit_seconds,
+                        "marks": sorted(entry.marks),
+                        "command": entry.command,
+                    }
+                )
+        return records
 
     @cached_property
     def html(self) -> str:
-        filters: dict[str, Callable[..., object]] = {
-            "percent": percent,
-            "kinds": kinds,
-            "with_scores": with_scores,
-            "standings": standings,
-            "lines": _lines,
-            "scatter": _scatter,
-            "shown": self._dataset_title,
-            "title_of": self._measure_title,
-        }
-        return render(
-            "leaderboard.html",
-            filters,
-            title=self.title,
-            board=self,
-            data_kinds=list(self._by_data_kind),
-            selections=[("all", self.entries), *enumerate(self._by_data_kind.values())],
-            benchmarks=grouped(self.entries, lambda entry: entry.benchmark),
-        )
+        return BoardPage(self).html()
 
-    def _dataset_title(self, dataset: str) -> str:
-        marks = {mark for e in self.entries if e.benchmark.dataset == dataset for mark in e.marks}
-        title = marked_if_synthetic(dataset, "synthetic" in marks)
-        return f"{title} under --dev" if "dev" in marks else title
-
-    def _measure_title(self, measure: MeasureRecord) -> str:
+    def measure_title(self, measure: MeasureRecord) -> str:
         """With the metric's spec, if another metric has the same heading."""
         namesakes = {other.metric for other in self.measures if other.heading == measure.heading}
         return f"{measure.scenario} {measure.metric if len(namesakes) > 1 else measure.heading}"
@@ -161,30 +145,6 @@ def _places_among(entries: Sequence[Entry], measure: MeasureRecord) -> dict[str,
     return places
 
 
-def _lines(rivals: Sequence[Entry], measure: MeasureRecord) -> list[Line]:
-    """The best first."""
-    named = {entry.name: entry for entry in rivals}
-    return [
-        Line(named[name], places.rank, *mean_and_sem(named[name].scores(measure)))
-        for name, places in places_of(rivals, measure).items()
-    ]
-
-
-def _scatter(lines: Sequence[Line]) -> Scatter | None:
-    timed = [(line, line.entry.fit_seconds) for line in lines if line.entry.fit_seconds]
-    if not timed:
-        return None
-    xs = log_ticks([seconds for _, seconds in timed])
-    ys = linear_ticks([100 * line.mean for line, _ in timed])
-
-    def across(seconds: float) -> float:
-        return math.log(seconds / xs[0]) / math.log(xs[-1] / xs[0])
-
-    def up(score: float) -> float:
-        return (score - ys[0]) / (ys[-1] - ys[0])
-
-    return Scatter(
-        [(line, across(seconds), up(100 * line.mean)) for line, seconds in timed],
-        [(f"{x:g}", across(x)) for x in xs],
-        [(f"{y:g}", up(y)) for y in ys],
-    )
+def _overall(entries: Sequence[Entry], measure: MeasureRecord) -> dict[str, MeanRank]:
+    lines = (line for kind in kinds(entries) for line in standings(kind, measure))
+    return {line.name: line.mean_rank for line in lines if line.mean_rank}

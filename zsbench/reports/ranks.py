@@ -8,6 +8,7 @@ from statistics import NormalDist, fmean
 from typing import NamedTuple, TypeVar
 
 from zsbench._utils.lists import grouped
+from zsbench.reports.rows import mean_and_sem
 from zsbench.reports.statistics import ALPHA, Estimate, here
 from zsbench.reports.tables import UNDEFINED, Cell, Table, marked_if_open
 from zsbench.store.outcomes import Benchmark, MeasureRecord
@@ -120,6 +121,17 @@ class Entry:
         return [value for value in self.values.get(measure, ()) if value is not None]
 
 
+class Line(NamedTuple):
+    """A method on one benchmark."""
+
+    entry: Entry
+    places: Places
+    mean: float
+    sem: float | None
+    lead: Estimate | None
+    """Its scores less the leader's."""
+
+
 class MeanRank(NamedTuple):
     """The interval holds 95% of the mean ranks that breaking each tie at random would give."""
 
@@ -160,16 +172,31 @@ def with_scores(entries: Sequence[Entry], measure: MeasureRecord) -> list[Entry]
     return [entry for entry in entries if entry.scores(measure)]
 
 
-def places_of(rivals: Sequence[Entry], measure: MeasureRecord) -> dict[str, Places]:
-    """Of the entries of one benchmark, by name. The leader comes first."""
+def _places_of(rivals: Sequence[Entry], measure: MeasureRecord) -> dict[str, Places]:
     values = {entry.name: entry.values[measure] for entry in rivals}
     one_split = any(entry.one_split for entry in rivals)
     return _places(tie_groups(values, measure.higher_is_better, one_split))
 
 
-def standings(entries: Sequence[Entry], measure: MeasureRecord) -> list[Standing]:
-    """Of one kind of method, the best first. One ties with a leader if their intervals overlap.
+def lines_of(rivals: Sequence[Entry], measure: MeasureRecord) -> list[Line]:
+    """Of the entries of one benchmark. The leader comes first."""
+    named, places = {entry.name: entry for entry in rivals}, _places_of(rivals, measure)
+    leader = named[next(iter(places))]
+    return [
+        Line(
+            named[name],
+            own,
+            *mean_and_sem(named[name].scores(measure)),
+            lead(named[name].values[measure], leader.values[measure], leader.one_split),
+        )
+        for name, own in places.items()
+    ]
 
+
+def standings(entries: Sequence[Entry], measure: MeasureRecord) -> list[Standing]:
+    """Of one kind of method, the best first.
+
+    One is behind a leader if their intervals are apart, and it is behind on some benchmark.
     Only methods that are on every benchmark are ranked, and only against each other. Otherwise a
     method could rise by staying out of a crowded one.
     """
@@ -180,11 +207,16 @@ def standings(entries: Sequence[Entry], measure: MeasureRecord) -> list[Standing
         name: {} for name, own in methods.items() if len(own) == len(benchmarks)
     }
     for rivals in benchmarks:
-        for name, own in places_of([e for e in rivals if e.name in found], measure).items():
+        for name, own in _places_of([e for e in rivals if e.name in found], measure).items():
             found[name][rivals[0].benchmark] = own
     means = {name: MeanRank.of(own) for name, own in found.items()}
-    best_first = sorted(means, key=means.__getitem__)
-    places = _places(_behind_leaders(best_first, lambda a, b: means[b].low <= means[a].high))
+
+    def is_tied(leader: str, other: str) -> bool:
+        pairs = grouped([*methods[leader], *methods[other]], lambda entry: entry.benchmark)
+        behind = (_places_of(pair, measure)[other].first > 1 for pair in pairs)
+        return means[other].low <= means[leader].high or not any(behind)
+
+    places = _places(_behind_leaders(sorted(means, key=means.__getitem__), is_tied))
     unranked = sorted(methods.keys() - places.keys(), key=lambda name: (-len(methods[name]), name))
     return [
         Standing(
@@ -223,7 +255,7 @@ def mean_rank_tables(entries: Sequence[Entry], measures: Sequence[MeasureRecord]
             f"Over {count} {'pairs' if count > 1 else 'pair'} of dataset and protocol; 1 is best.",
             "Each dataset counts once, and methods that the trials cannot tell apart share a rank.",
             "In brackets: 95% of the mean ranks that breaking those ties at random would give.",
-            "Bold: the best, and those whose intervals overlap its own.",
+            "Bold: the best, and those that cannot be told from it.",
         ]
         if unranked := [shown for name, shown in names.items() if name not in ranked]:
             notes.append(f"Left out, having no score in some of them: {', '.join(unranked)}.")

@@ -21,6 +21,7 @@ _TERMS = [
     ("VOC-MAP", "VOC-MAP", "L-MAP with the 11-point AP of PASCAL VOC2007."),
     ("P@k, R@k, F1@k", r"(?:P|R|F1)@\d+", "Precision, recall and their harmonic mean, when each "
      "instance is given its k best labels."),
+    ("ma-F1@k", "ma-F1", "The mean over labels of each label's own F1@k."),
     ("AUC", "AUC", "The area under each label's ROC curve, averaged. Chance is 50."),
     ("nDCG@k", "nDCG", "How early an instance's true labels come among its k best."),
     ("OF1, CF1", "[OC]F1", "F1 of yes-or-no decisions: over all cells, and from the labels' mean "
