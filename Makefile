@@ -10,11 +10,11 @@ PYTEST = $(BIN)/pytest --numprocesses $(JOBS) --dist worksteal
 RAW ?= $(firstword $(subst :, ,$(ZSBENCH_DATA)) .)/raw
 PRECISION ?= float32
 BOARD := charades voc audioset voc-siglip corel5k reuters
-TABLES := $(BOARD:%=results/leaderboard-%.md)
-PAGES := results/leaderboard.html results/findings.md
+BOARD_FILES := $(BOARD:%=results/board/%.json)
+BOARD_PAGES := results/leaderboard.html $(BOARD:%=results/leaderboard-%.md)
 
 .PHONY: run test test-slow lint scores submissions test-install test-libraries bench results setup constraints
-.PHONY: docs open-board $(TABLES) $(PAGES) corel5k reuters
+.PHONY: docs open-board second-board $(BOARD_FILES) results/findings.md corel5k reuters
 
 run: $(READY)
 	@$(BIN)/zsbench run $(ARGS)
@@ -70,27 +70,29 @@ bench: $(READY)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,bench]"
 	$(BIN)/pytest benchmarks
 
-results: $(PAGES) open-board
+results: $(BOARD_FILES) results/findings.md open-board
+	$(MAKE) second-board
 
 open-board: $(READY)
 	for file in zsbench/boards/open-suite/built-in/*.json; do \
 		$(BIN)/zsbench check --update --jobs $(JOBS) $$file || exit; done
 	$(BIN)/python results/source/open_suite.py
 
-results/leaderboard.html: $(TABLES)
-	$(BIN)/zsbench leaderboard $(BOARD:%=results/board/%.json) --html $@ > /dev/null
+# From the board's files, with no training.
+second-board: $(READY)
+	$(BIN)/python results/source/second_board.py write $(BOARD)
+
+$(BOARD_PAGES): second-board ;
 
 results/findings.md: corel5k reuters
 	$(BIN)/python results/source/findings.py $(JOBS)
 
-# Stored runs are reused. A table is replaced only once its study has finished.
-$(TABLES): results/leaderboard-%.md: $(READY)
-	$(BIN)/zsbench run leaderboard-$* --jobs $(JOBS) --threads 1 --format markdown \
-		--save-baseline results/board/$*.json > $@.new
-	mv $@.new $@
+# Stored runs are reused. A file is replaced only once its study has finished.
+$(BOARD_FILES): results/board/%.json: $(READY)
+	$(BIN)/python results/source/second_board.py train $* $(JOBS)
 
-results/leaderboard-corel5k.md: corel5k
-results/leaderboard-reuters.md: reuters
+results/board/corel5k.json: corel5k
+results/board/reuters.json: reuters
 
 # With ZSBENCH_DATA empty, an import writes to the user's data folder, which is always searched.
 corel5k: SOURCE = --features "$(RAW)/corel5k.tar.gz" --regions 3 --precision $(PRECISION) \

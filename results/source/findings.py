@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-import goals
 import jinja2
+import rivals
 from evidence import Evidence, summary, table
 
 import zsbench
@@ -42,7 +42,7 @@ def render(template: str, jobs: int, stores: Mapping[str, str]) -> str:
         keep_trailing_newline=True,
     )
     return templates.get_template(template).render(
-        study=study, in_each_scenario=in_each_scenario, goals=goals, summary=summary, table=table
+        study=study, in_each_scenario=in_each_scenario, rivals=rivals, summary=summary, table=table
     )
 
 

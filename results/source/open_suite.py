@@ -13,8 +13,7 @@ from evidence import grid
 
 import zsbench
 from zsbench._utils.lists import grouped
-from zsbench.reports.ranks import Entry
-from zsbench.reports.statistics import ALPHA, here
+from zsbench.reports.ranks import Entry, tie_groups
 from zsbench.store.outcomes import MeasureRecord
 from zsbench.study.config import read_study
 
@@ -23,7 +22,7 @@ OURS = ("kernel-transfer", "stacked-transfer")
 
 
 class Contest(NamedTuple):
-    """One score of one setting: ours, and that of the rival with the best mean."""
+    """One score on one dataset and protocol: ours, and that of the rival with the best mean."""
 
     dataset: str
     protocol: str
@@ -34,6 +33,7 @@ class Contest(NamedTuple):
     ahead: list[str]
     """The rivals that are clearly better than ours."""
     is_clear_lead: bool
+    """Every rival is clearly worse, and not only the one with the best mean."""
 
     @property
     def verdict(self) -> str:
@@ -41,7 +41,7 @@ class Contest(NamedTuple):
             return "behind"
         if self.is_clear_lead:
             return "clearly first"
-        return "first" if self.own >= self.best else "tied"
+        return "best mean" if self.own >= self.best else "tied"
 
     def __str__(self) -> str:
         mark = {"behind": " ▼", "clearly first": " ▲"}.get(self.verdict, "")
@@ -49,11 +49,9 @@ class Contest(NamedTuple):
 
 
 def contest(own: Entry, rivals: Sequence[Entry], measure: MeasureRecord) -> Contest:
-    def lead(rival: Entry) -> float:
-        """Zero unless the paired interval leaves zero out."""
-        pairs = zip(own.scores(measure), rival.scores(measure), strict=True)
-        estimate = here([ours - theirs for ours, theirs in pairs])
-        return estimate.mean if estimate and estimate.p_value() <= ALPHA else 0.0
+    def first(entries: Sequence[Entry]) -> list[str]:
+        values = {entry.name: entry.values[measure] for entry in entries}
+        return tie_groups(values, measure.higher_is_better, own.one_split)[0]
 
     best = max(rivals, key=lambda rival: fmean(rival.scores(measure)))
     return Contest(
@@ -63,8 +61,8 @@ def contest(own: Entry, rivals: Sequence[Entry], measure: MeasureRecord) -> Cont
         fmean(own.scores(measure)),
         best.name,
         fmean(best.scores(measure)),
-        [rival.name for rival in rivals if lead(rival) < 0],
-        lead(best) > 0,
+        [rival.name for rival in rivals if own.name not in first([own, rival])],
+        first([own, *rivals]) == [own.name],
     )
 
 
@@ -98,7 +96,7 @@ def losses(found: Sequence[Contest]) -> str:
         for one in found
         if one.verdict in ("tied", "behind")
     ]
-    headings = ["Setting", "Score", "Best rival", "Clearly ahead of ours", "Ours", "Rival"]
+    headings = ["Data", "Score", "Best rival", "Clearly ahead of ours", "Ours", "Rival"]
     return grid(headings, lines, texts=4)
 
 
@@ -112,6 +110,9 @@ def page() -> str:
     return template.render(
         whole=contests(board, "stacked-transfer", strict=False),
         strict=contests(board, "stacked-transfer:joint=false", strict=True),
+        lacks_dualcoop=not any(
+            e.spec == "dualcoop" and e.benchmark.dataset == "emoji" for e in board.entries
+        ),
         margins=margins,
         losses=losses,
     )

@@ -9,6 +9,7 @@ import pytest
 
 import samples
 import zsbench
+from zsbench.reports.compare import Paired
 from zsbench.reports.statistics import Estimate
 from zsbench.study.config import read_study
 from zsbench.study.plan import plan_study
@@ -20,7 +21,7 @@ METHODS = ["eszsl", "eszsl:label_penalty=9", "dmp", "prior"]
 @pytest.fixture
 def script(monkeypatch):
     monkeypatch.syspath_prepend(SOURCE)
-    return runpy.run_path(SOURCE / "evidence.py") | runpy.run_path(SOURCE / "goals.py")
+    return runpy.run_path(SOURCE / "evidence.py") | runpy.run_path(SOURCE / "rivals.py")
 
 
 @pytest.fixture
@@ -74,39 +75,15 @@ def test_the_best_rival_is_none_of_our_own_methods(script):
     evidence = [script["Evidence"](results, "known")]
     assert means["kernel-transfer"] > means["rgs"] > means["prior"]
     (cell,) = script["cells"](evidence, ["absent", "stacked-transfer"])
-    assert cell.means == (means["stacked-transfer"], means["rgs"])
+    assert (cell.own.mean, cell.rival.mean) == (means["stacked-transfer"], means["rgs"])
     (cell,) = script["cells"](evidence, ["stacked-transfer"], among=["prior"])
     assert cell.rival.method == "prior"
 
 
-def test_a_goal_is_judged_by_its_median_over_the_settings(script, results):
-    def settings(*pairs):
-        return [
-            script["Cell"](
-                *(
-                    results.rows[0].model_copy(
-                        update={"scenario": scenario, "metric": metric, "mean": mean, "sem": 0.02}
-                    )
-                    for mean in pair
-                ),
-                None,
-            )
-            for pair in pairs
-            for scenario in ("unseen", "known", "gzsl")
-            for metric in ("l-map", "i-map")
-        ]
-
-    strict = settings((0.21, 0.2), (0.9, 0.3), (0.1, 0.2))
-    lines = cells(script["goal_table"](strict, settings((0.83, 0.84)), settings((0.83, 0.8))))
-    assert {(line[0], line[1].split()[0], *line[3:]) for line in lines} == {
-        ("No joint space", "unseen", "+5.0%", "**Missed**"),
-        ("No joint space", "known", "+0.5 SEM", "Met"),
-        ("No joint space", "gzsl", "+5.0%", "**Missed**"),
-        ("Joint space", "unseen", "15.0% less", "Met"),
-        ("Joint space", "known", "-0.5 SEM", "Met"),
-        ("Joint space", "gzsl", "15.0% less", "**Missed**"),
-        ("Both", "Every", "Behind in 6 of 24", "**Missed**"),
-    }
+def test_ours_is_marked_as_behind_only_where_the_interval_says_so(script):
+    estimates = [Estimate(-3, 5, 5), Estimate(-2, 5, 5), Estimate(3, 5, 5), None]
+    found = [script["Cell"](None, None, Paired([], own, None)).is_behind for own in estimates]
+    assert found == [True, False, False, False]
 
 
 def test_the_protocols_that_are_paired_share_test_rows_and_unseen_labels():
