@@ -35,7 +35,7 @@ def test_the_tutorial_leads_from_a_new_method_to_a_table_and_the_board(cli, inst
         elif program == "pip":  # What it would do, without changing the environment.
             project = tomllib.loads(Path(arguments[-1], "pyproject.toml").read_text())["project"]
             methods = project["entry-points"]["zsbench.methods"].items()
-            site = install({}, project["name"], methods=[" = ".join(pair) for pair in methods])
+            site = install({}, "zsbench_mine", methods=[" = ".join(pair) for pair in methods])
             (site / "zsbench_mine").symlink_to(Path("mine/src/zsbench_mine").absolute())
         else:
             subprocess.run([program, *arguments], stdin=subprocess.DEVNULL, check=True)
@@ -47,7 +47,10 @@ def test_the_tutorial_leads_from_a_new_method_to_a_table_and_the_board(cli, inst
             for line in text.splitlines():
                 run(line)
 
-    assert "Ours - Prior" in printed["compare"]
+    verdicts = re.findall(
+        r"L-MAP .*\n +Ours - ESZSL +(.)\S+ +\S+ to \S+ +(\w+)", printed["compare"]
+    )
+    assert (verdicts[0], verdicts[1][1] == "significant") == (("+", "significant"), False)
     table = Path("table.tex").read_text(encoding="utf-8")
     assert re.search(r"emoji.*nlupp", table)
     assert r"Ours ($\alpha=3$)" in table
