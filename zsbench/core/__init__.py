@@ -1,6 +1,6 @@
 """What a plugin sees: the five interfaces, and the values that pass through them."""
 
 __all__ = [
-    "arrays", "checks", "dataset", "function", "instances", "method", "metric", "parameters",
-    "preprocessing", "scenario", "sources", "split", "targets", "task",
+    "arrays", "cells", "checks", "dataset", "function", "instances", "method", "metric",
+    "parameters", "preprocessing", "scenario", "sources", "split", "targets", "task",
 ]  # fmt: skip
