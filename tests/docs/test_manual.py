@@ -122,14 +122,26 @@ def test_the_wrappers_run_and_calibration_keeps_the_unseen_ranking(cli):
 
 @pytest.mark.slow
 def test_the_reports_show_the_runs_scores(cli):
-    table, compared, trade_off, again = follow(cli, "reports.md", having="--trade-off")
+    _, compared, trade_off, written = follow(cli, "reports.md", having="--trade-off")
     unseen = means(zsbench.load_results(), "unseen", "l-map")
     difference = 100 * (unseen["ifs", "eszsl"] - unseen["ifs", "prior"])
     assert re.search(r"eszsl - prior +(\S+)", compared)[1] == f"{difference:+.1f}"
     assert len(re.findall(r"^joint +eszsl( +[\d.]+ ± [\d.]+){4}$", trade_off, re.MULTILINE)) == 2
-    assert again == table
+    assert written == "Wrote report.html\nWrote plots\n"
     assert f">{100 * unseen['ifs', 'eszsl']:.1f} ± " in Path("report.html").read_text("utf-8")
     assert len(list(Path("plots").glob("*-scores.pdf"))) == 2
+
+
+@pytest.mark.slow
+def test_the_papers_table_its_sweep_and_the_mistakes_come_out_as_described(cli):
+    _, table, _ = follow(cli, "reports.md", having="tab:ablation")
+    assert r"Method & $\lambda$ & emoji & nlupp" in table
+    assert len(list(Path("figures").glob("*-sweep-label_penalty.pdf"))) == 2
+    _, listed = follow(cli, "reports.md", having="--fails")
+    assert {line.split(",")[4] for line in listed.splitlines()} == {"method", "dsp"}
+    Path("study.toml").write_text(blocks("reports.md", "toml")[0])
+    printed = cli("run", "study.toml", "--trials", 1, "--format", "latex").stdout
+    assert r"Ours ($\tau=0.1$)~\cite{ours} &" in printed
 
 
 @pytest.mark.slow

@@ -276,7 +276,7 @@ def trade_off(k=None, **choices):
     choices = {"dataset": samples.dataset(), "protocol": "ifs", "metric": "l-map"} | choices
     results = zsbench.run(method=Ridge, trials=2, **choices)
     found = zsbench.report(results, trade_off=True, k=k)
-    notes = " ".join(note for table in found.tables() for note in table.key)
+    notes = " ".join(note for table in found.tables() for note in table.notes)
     return samples.values(results), samples.values(json.dumps(found.records())), notes
 
 

@@ -57,7 +57,7 @@ def full(tmp_path_factory):
 def bare(tmp_path_factory):
     """Two datasets and a protocol's sweep, with no stored scores."""
     datasets = [samples.dataset(name="first"), samples.dataset(seed=1, name="second")]
-    study = {"protocol": ["ifs", "ifs:annotated=0.5"], "trials": 2, "keep_scores": False}
+    study = {"protocol": ["ifs", "ifs:annotated=0.5"], "trials": 4, "keep_scores": False}
     methods = [samples.Ridge, "prior"]
     return build(tmp_path_factory.mktemp("bare"), dataset=datasets, method=methods, **study)
 

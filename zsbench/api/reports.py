@@ -195,9 +195,7 @@ def _presented(
         return test.general if test else None
 
     marking = Marking(_method(found, against), in_general if general else None)
-    changed = found.replaced(
-        layout=layout or study.layout, latex_names=getattr(study, "latex_names", {}) | latex
-    )
+    changed = found.replaced(layout=layout or study.layout, latex_names=study.latex_names | latex)
     return replace(changed, marking=marking)
 
 

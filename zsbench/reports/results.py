@@ -6,14 +6,12 @@ from typing import TYPE_CHECKING, Any
 from zsbench._utils.lists import grouped
 from zsbench.reports.marking import Marking
 from zsbench.reports.render import Tabular
-from zsbench.reports.rows import Row, mean_and_sem, rows_of
+from zsbench.reports.rows import Row, rows_of
 from zsbench.reports.score_tables import ScoreTables
 from zsbench.reports.tables import Table
 from zsbench.store.manifest import Manifest
 from zsbench.store.outcomes import Outcome
 from zsbench.store.runs import Store, StoredRun
-
-__all__ = ["Results", "mean_and_sem"]
 
 if TYPE_CHECKING:
     import pandas as pd
