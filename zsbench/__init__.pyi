@@ -57,6 +57,7 @@ from .data.hdf5 import save_dataset as save_dataset
 from .encoders.base import TextEncoder as TextEncoder
 from .encoders.catalogue import text_encoder as text_encoder
 from .encoders.plugin import Encoder as Encoder
+from .encoders.vocabulary import background_vectors as background_vectors
 from .gate.output import Check as Check
 from .importers.scores import read_scores as read_scores
 from .importers.scores import split_of_task as split_of_task

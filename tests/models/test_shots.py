@@ -12,7 +12,7 @@ import samples
 import zsbench
 from own_files import imported, own_cache  # noqa: F401
 from tiny_models import write_album
-from zsbench_vlm import Cosine
+from zsbench_vlm.cosine import Cosine
 from zsbench_wrappers import Corrected
 
 TRUTH = samples.joint_entries(count=300)

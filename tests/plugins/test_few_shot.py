@@ -19,7 +19,7 @@ from zsbench_few_shot.blend import l_map
 from zsbench_kernel import StackedTransfer, shots
 from zsbench_kernel.ridge import RidgePath
 from zsbench_kernel.targets import Targets
-from zsbench_vlm import Cosine
+from zsbench_vlm.cosine import Cosine
 from zsbench_wrappers import Corrected
 
 RIVALS = [Prototype(), TipAdapter(), LinearProbe()]

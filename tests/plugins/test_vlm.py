@@ -14,7 +14,10 @@ import zsbench
 from zsbench import unit_length
 from zsbench.core.dataset import Recipe
 from zsbench.training import as_tensor
-from zsbench_vlm import SPARC, Adapter, Cosine, DualCoOp, LocalCosine
+from zsbench_vlm.adapter import Adapter
+from zsbench_vlm.cosine import Cosine, LocalCosine
+from zsbench_vlm.dualcoop import DualCoOp
+from zsbench_vlm.sparc import SPARC
 
 ENCODER = zsbench.text_encoder(samples.SYNTHETIC_SPACE)
 

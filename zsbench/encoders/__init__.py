@@ -11,4 +11,5 @@ __all__ = [
     "names",
     "plugin",
     "stills",
+    "vocabulary",
 ]

@@ -4,6 +4,8 @@ What is loaded here may be a class in a file. So a name that comes from a datase
 goes through `refuse_stored_code` first.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from zsbench._utils.errors import InputError, Unsupported, plugin_code, require_extra
@@ -14,6 +16,7 @@ from zsbench.encoders.base import PictureEncoder, TextEncoder
 from zsbench.encoders.kinds import SYNTHETIC_SPACE
 from zsbench.encoders.names import Spelling, lasting_name
 from zsbench.encoders.plugin import has_method
+from zsbench.registry.plugin_files import has_run
 
 _JOINT = ("clip", "siglip", "siglip2")
 _PICTURE_SIDES = tuple(f"{kind}_vision_model" for kind in _JOINT)
@@ -107,12 +110,19 @@ def load_text_encoder(
 
 def text_encoder(space: str, device: str = "cpu") -> TextEncoder:
     """For a method: the text side of a space, or `Unsupported` if it cannot be loaded."""
-    if Spelling.of(space).file:
+    with for_a_method(space):
+        return load_text_encoder(space, device=device)
+
+
+@contextmanager
+def for_a_method(space: str) -> Iterator[None]:
+    """Around the loading of a space's text side. It runs no file that the user has not named."""
+    if (file := Spelling.of(space).file) and not has_run(file):
         raise Unsupported(
             f"it needs the text encoder of its space, but {space} is a class in a file, which a "
             "dataset cannot make zsbench run. Install that encoder as a plugin, and import again"
         )
     try:
-        return load_text_encoder(space, device=device)
+        yield
     except InputError as error:
         raise Unsupported(f"it needs the text encoder of its space, but: {error}") from None

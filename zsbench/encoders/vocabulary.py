@@ -1,0 +1,58 @@
+"""The everyday words that come with the package, and their vectors."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from zsbench._utils.errors import Unsupported
+from zsbench.core.arrays import Array
+from zsbench.core.preprocessing import unit_length
+from zsbench.encoders.cache import text_cache
+from zsbench.encoders.catalogue import for_a_method
+from zsbench.encoders.extract import label_vector
+from zsbench.encoders.names import same_space
+
+FOLDER = Path(__file__).parents[1] / "data" / "vocabulary"
+_EVERY = 8  # Embedding all the words would take a joint model twenty minutes on one core.
+
+
+class WordVectors(NamedTuple):
+    space: str
+    """The model, with its commit."""
+    prompts: Sequence[str]
+    vectors: Array
+    """One for each of `everyday_words()`."""
+
+
+def everyday_words() -> list[str]:
+    return (FOLDER / "words.txt").read_text(encoding="utf-8").splitlines()
+
+
+def packaged_vectors(space: str) -> WordVectors | None:
+    """None unless the package has the words' vectors for that model, at that commit."""
+    for file in sorted(FOLDER.glob("*.npz")):
+        with np.load(file) as stored:
+            if same_space(own := str(stored["space"]), space):
+                vectors = unit_length(stored["vectors"].astype(np.float32))
+                return WordVectors(own, stored["prompts"].tolist(), vectors)
+    return None
+
+
+def background_vectors(space: str) -> Array:
+    """Unit vectors of everyday words in a joint space, against which a label can be measured.
+
+    Those of the default models come with zsbench. Any other model embeds every eighth word, once.
+    Raises `Unsupported` if that model cannot be loaded.
+    """
+    if packaged := packaged_vectors(space):
+        return packaged.vectors
+    with for_a_method(space):
+        cache = text_cache(space)
+        prompts = cache.card.default_prompts
+        found = [label_vector(cache, word, prompts)[0] for word in everyday_words()[::_EVERY]]
+    vectors = np.array([vector for vector in found if vector is not None], np.float32)
+    if len(np.unique(vectors, axis=0)) < 2:
+        raise Unsupported(f"it needs everyday English words, which {space} cannot tell apart")
+    return vectors
