@@ -13,8 +13,7 @@ from typing import Any
 
 import h5py
 import numpy as np
-import scipy.io
-import scipy.sparse
+import scipy  # It imports its slow subpackages when they are first used.
 
 from zsbench._utils.errors import InputError, some, unknown
 from zsbench.core.arrays import Array, StoredArray
