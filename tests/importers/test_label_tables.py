@@ -326,6 +326,11 @@ def test_a_list_may_be_a_workbook(header):
 
 def test_a_name_like_a_heading_is_a_name_further_down():
     assert read_names(write("a.csv", "cat\nlabel\ntag"), "label") == ["cat", "label", "tag"]
+    for heading in ("", "label\n"):
+        assert read_names(write("a.csv", f"```csv\n{heading}cat\ndog\n```"), "label") == [
+            "cat",
+            "dog",
+        ]
 
 
 def test_a_separator_is_idle_for_a_table_with_a_column_for_each_label(labels):

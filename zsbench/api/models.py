@@ -242,6 +242,7 @@ def tag(
                     "alias": [f"{name}={words}" for name, words in asked.aliases.phrases.items()],
                     "label-descriptions": label_descriptions,
                     "prompt": tagging.prompts,
+                    "method": method and tagging.chosen.spec,
                     "backbone": backbone,
                     "regions": regions,
                     "precision": precision,

@@ -46,7 +46,7 @@ class Card(BaseModel):
         signature = encoder.signature()
         weights = None if signature else weights_identity(encoder.name)
         stated = {key: getattr(encoder, key) for key in cls.model_fields if hasattr(encoder, key)}
-        return cls(**stated | {"weights": weights, "signature": signature})
+        return cls.model_validate(stated | {"weights": weights, "signature": signature})
 
 
 class Cache(Generic[S]):

@@ -20,7 +20,7 @@ from zsbench.core.parameters import fresh
 from zsbench.core.split import Draw, Protocol, Split, draw_split, method_seed, without_left_out
 from zsbench.core.task import OnLog, Precision, make_task
 from zsbench.metrics.base import innermost
-from zsbench.models.inputs import ViewRecord
+from zsbench.models.form import ViewRecord
 from zsbench.models.labels import AskedLabels, with_new_labels
 from zsbench.models.model import Model
 from zsbench.models.shots import Shots

@@ -33,7 +33,7 @@ from zsbench.importers.sources.folders import (
 from zsbench.importers.sources.opening import open_source
 from zsbench.importers.sources.source import FeatureSource, is_media_file
 from zsbench.importers.sources.tables import TableColumns, is_table, text_source
-from zsbench.models.form import InputForm, ViewRecord  # noqa: F401
+from zsbench.models.form import InputForm
 
 IN_MEMORY = Path("the instances")
 

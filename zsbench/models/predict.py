@@ -55,6 +55,8 @@ class Predictions(Tabular):
     records_by_row: list[list[Record]]
     marks_unseen: bool = True
     notes: Sequence[str] = ()
+    shows_scores: bool = True
+    """False where they are the probabilities."""
 
     def records(self) -> list[Record]:
         return [record for own in self.records_by_row for record in own]
@@ -65,6 +67,8 @@ class Predictions(Tabular):
 
     def tables(self) -> list[Table]:
         shown = [name for name in _SHOWN_AS if name in self.fields]
+        if not self.shows_scores:
+            shown.remove("score")
         lines = []
         for name, records in zip(self.ids, self.records_by_row, strict=True):
             for place, record in enumerate(records):
@@ -191,7 +195,10 @@ class Decisions:
                     values.append(float(own[column]))
                 records.append(dict(zip(fields, values, strict=True)))
             by_row.append(records)
-        return Predictions(title, fields, ids, by_row, marks_unseen=trained)
+        are_own = isinstance(self.calibration, OwnCalibration)
+        return Predictions(
+            title, fields, ids, by_row, marks_unseen=trained, shows_scores=not are_own
+        )
 
     def spans(
         self,

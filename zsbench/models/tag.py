@@ -111,7 +111,8 @@ class Tagging:
     def labels(self) -> Labels:
         """Words of the vocabulary need no model. A ranking does without their rounded vectors."""
         self.aliases.warn_of_strays(self.names)
-        words, vectors = Aliases(self.aliases.embedded()), {}
+        words = Aliases(self.aliases.embedded())
+        vectors: dict[str, Array] = {}
         if new := [name for name in self.names if name not in vectors]:
             vectors |= encode_labels(self._texts, new, self.aliases, self.prompts).vectors
         if lacking := [name for name in self.names if name not in vectors]:
@@ -184,7 +185,7 @@ class Tagging:
             cache = cache or cache_of_texts(options)
             recipe, found = encode_texts(source, rows, options, cache, TEXTS_IN_A_PART)
         recipe.embeddings = {"names": self.backbone}
-        recipe.wordings = {"names": Wording(prompts=self.prompts, aliases=self.labels.aliases)}
+        recipe.wordings = {"names": Wording(prompts=self.prompts, aliases=self.aliases.embedded())}
         at_once = self.chosen.plugin.transductive
         return recipe, in_parts(source, found, self.backbone, at_once)
 

@@ -177,8 +177,8 @@ class GalleryFile:
                 segment_bounds(frames, instances.lengths[row]),
             )
             with plugin_code("the method failed to score single steps"), suppress(Unsupported):
-                steps = method.score_steps(instances.take(row), labels)[0, : instances.lengths[row]]
-                best = np.argmax(steps, axis=0)
+                (steps,) = method.score_steps(instances.take(row), labels)
+                best = np.argmax(steps[: instances.lengths[row]], axis=0)
             first, last = bounds[best], bounds[best + 1] - 1
             if found.windows:
                 spans = np.array(found.windows)

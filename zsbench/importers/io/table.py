@@ -362,7 +362,7 @@ def read_names(path: Path, *keys: str) -> list[str]:
     if holds_frame(path):
         return _from_table(TableFile(path, *keys), keys)
     with reading(path), open_text(path) as file:
-        lines = [line.strip() for line in file]
+        lines = [line.strip() for line in file if not line.startswith(_FENCE)]
     if not any(lines):
         raise InputError(f"{path} is empty")
     is_table = inner_suffix(path) in (".csv", ".tsv")

@@ -168,7 +168,7 @@ def _thumbnail(originals: Originals, row: int, frame: int) -> Thumbnail | None:
     except BrokenFile as error:
         log.warning("the page has no picture of %s", error)
         return None
-    return picture and Thumbnail.of(picture, _PIXELS)
+    return Thumbnail.of(picture, _PIXELS) if picture else None
 
 
 def _as_cell(text: str) -> str:
