@@ -315,7 +315,10 @@ def test_the_default_k_suits_the_labels_of_each_protocol(labels, ks):
 
 
 def test_a_k_that_holds_every_unseen_label_ranks_no_method_in_the_harmonic_table():
-    _, found, notes = trade_off(3, protocol="ifs:unseen=3", metric=["recall:k=3", "recall:k=2"])
+    metrics = ["recall:k=3", "recall:k=2", "ausuc:k=3"]
+    values, found, notes = trade_off(3, protocol="ifs:unseen=3", metric=metrics)
+    setting = "ifs:unseen=3", "Ridge"
+    assert found[*setting, "joint", "curve-area:k=3"] == values[*setting, "gzsl", "ausuc:k=3"]
     assert [metric for *_, scenario, metric in found if scenario == "harmonic"] == ["recall:k=2"]
     assert "No harmonic R@3" in notes
     assert "whatever it knows" in notes

@@ -66,7 +66,7 @@ def _traded_off(results: Results, k: int) -> tuple[Results, list[str]]:
         ]
         if warnings:
             notes.append(warnings[-1])
-        else:
+        elif any(own.value_of(sides[0]).value is not None for own in results.outcomes):
             harmonic[mean] = sides
     if k >= (fewest := _fewest_labels(results.outcomes)):
         notes.append(
