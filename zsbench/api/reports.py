@@ -208,7 +208,7 @@ def _plots(
     def headline(outcomes: list[Outcome]) -> list[MeasureRecord]:
         return headline_measures(outcomes, found.manifest.measures, all_scenarios, all_metrics)
 
-    plots = StudyPlots(found, headline, kinds or FIGURES, k)
+    plots = StudyPlots(found, headline, kinds or list(FIGURES), k)
     drawn = {plot.kind for part in plots.parts for plot in part.plots}
     if lacking := [kind for kind in kinds if kind not in drawn]:
         raise InputError(f"this study's runs give no {lacking[0]} figure: {FIGURES[lacking[0]]}")
