@@ -72,7 +72,7 @@ class Leaderboard(Tabular):
         among = dict.fromkeys((e.name, e.kind_name) for e in self.entries if e.name in lines)
         notes = [f"{name} is ranked among the {kind}." for name, kind in among]
         notes.append("A place needs scores on all the datasets of its line. = marks a tie.")
-        headings = ["Method", "Data", *map(self.measure_title, self.measures)]
+        headings = ["Method", "Data", *map(self._measure_title, self.measures)]
         return [Table("Your places, by mean rank", headings, blocks, 2, [*notes, *self.notes])]
 
     @cached_property
@@ -127,9 +127,11 @@ class Leaderboard(Tabular):
 
     @cached_property
     def html(self) -> str:
-        return BoardPage(self).html()
+        titles = {measure: self._measure_title(measure) for measure in self.measures}
+        page = BoardPage(self.entries, titles, self.data_kinds, self.descriptions)
+        return page.html(self.title, self.study, self.joining, self.project)
 
-    def measure_title(self, measure: MeasureRecord) -> str:
+    def _measure_title(self, measure: MeasureRecord) -> str:
         """With the metric's spec, if another metric has the same heading."""
         namesakes = {other.metric for other in self.measures if other.heading == measure.heading}
         return f"{measure.scenario} {measure.metric if len(namesakes) > 1 else measure.heading}"

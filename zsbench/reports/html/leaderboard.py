@@ -1,11 +1,11 @@
 """The leaderboard's page. It carries each table once as data, and its script draws those chosen."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from jinja2.utils import htmlsafe_json_dumps
 
@@ -18,9 +18,6 @@ from zsbench.reports.statistics import ALPHA
 from zsbench.reports.tables import marked_if_synthetic, score_text, span
 from zsbench.store.outcomes import Benchmark, MeasureRecord
 
-if TYPE_CHECKING:
-    from zsbench.reports.leaderboard import Leaderboard
-
 # Open-vocabulary methods have tables of their own, and so need no sign.
 _SIGNS = {mark: own for mark, own in SIGNS.items() if mark != "open_vocabulary"} | {
     "tuned": ("*", "* Tuned: its fit time includes the search.")
@@ -32,27 +29,31 @@ _MOST_DECIMALS = 4
 class BoardPage:
     """Its data has entries, benchmarks and measures as lists, and refers to them by number."""
 
-    board: "Leaderboard"
+    entries: Sequence[Entry]
+    measures: Mapping[MeasureRecord, str]
+    """With their titles."""
+    data_kinds: Mapping[str, str]
+    descriptions: Mapping[str, str]
 
-    def html(self) -> str:
-        board = self.board
-        shown = [*map(board.measure_title, board.measures), *(b.protocol for b in self._benchmarks)]
+    def html(self, title: str, study: str | None, joining: str, project: str | None) -> str:
+        shown = [*self.measures.values(), *(own.protocol for own in self._benchmarks)]
         return render(
             "leaderboard.html",
             {},
-            title=board.title,
-            board=board,
-            methods=len({entry.name for entry in board.entries}),
-            datasets=list(board.data_kinds),
-            trials=span(map(_trials, board.entries)),
+            title=title,
+            study=study,
+            joining=joining,
+            project=project,
+            methods=len({entry.name for entry in self.entries}),
+            datasets=list(self.data_kinds),
+            trials=span(map(_trials, self.entries)),
             terms=terms_in(" ".join([*shown, "trial SEM"])),
             data=htmlsafe_json_dumps(self._data(), ensure_ascii=False, separators=(",", ":")),
         )
 
     def _data(self) -> dict[str, Any]:
-        board = self.board
-        marks = {mark for entry in board.entries for mark in entry.marks}
-        sentences = list(dict.fromkeys(need for entry in board.entries for need in entry.needs))
+        marks = {mark for entry in self.entries for mark in entry.marks}
+        sentences = list(dict.fromkeys(need for entry in self.entries for need in entry.needs))
         return {
             "signs": [[mark, *own] for mark, own in _SIGNS.items() if mark in marks],
             "needs": sentences,
@@ -65,15 +66,15 @@ class BoardPage:
                     "command": entry.command,
                     "needs": [sentences.index(need) for need in entry.needs],
                 }
-                for entry in board.entries
+                for entry in self.entries
             ],
             "measures": [
                 {
-                    "score": board.measure_title(measure),
+                    "score": title,
                     "higherIsBetter": measure.higher_is_better,
                     "tables": [
                         self._scores(kind, measure)
-                        for rivals in grouped(board.entries, lambda entry: entry.benchmark)
+                        for rivals in grouped(self.entries, lambda entry: entry.benchmark)
                         for kind in kinds(with_scores(rivals, measure))
                     ],
                     "meanRanks": {
@@ -81,14 +82,14 @@ class BoardPage:
                         for key, entries in self._selections.items()
                     },
                 }
-                for measure in board.measures
+                for measure, title in self.measures.items()
             ],
         }
 
     @cached_property
     def _benchmarks(self) -> dict[Benchmark, dict[str, Any]]:
         """`kind`, `dataset` and `protocol` are what the menus choose by."""
-        groups = grouped(self.board.entries, lambda entry: entry.benchmark)
+        groups = grouped(self.entries, lambda entry: entry.benchmark)
         benchmarks = [entries[0].benchmark for entries in groups]
         # `ifs` can stand for `ifs:unseen=40` unless a dataset has two of its kind.
         alike = grouped(benchmarks, lambda own: (own.dataset, _plugin_name(own.protocol)))
@@ -99,12 +100,12 @@ class BoardPage:
             title = marked_if_synthetic(benchmark.dataset, "synthetic" in marks)
             family = _plugin_name(benchmark.protocol)
             found[benchmark] = {
-                "kind": self.board.data_kinds[benchmark.dataset],
+                "kind": self.data_kinds[benchmark.dataset],
                 "dataset": benchmark.dataset,
                 "protocol": benchmark.protocol if family in ambiguous else family,
                 "title": f"{title} under --dev" if "dev" in marks else title,
                 "spec": benchmark.protocol,
-                "about": self.board.descriptions.get(benchmark.dataset, ""),
+                "about": self.descriptions.get(benchmark.dataset, ""),
                 "trials": _trials(entries[0]),
             }
         return found
@@ -122,12 +123,12 @@ class BoardPage:
                 if all(other[menu] == own[menu] for menu in used)
             }
             found[",".join(chosen.values())] = chosen
-        entries = self.board.entries
+        entries = self.entries
         return {key: [e for e in entries if e.benchmark in own] for key, own in found.items()}
 
     @cached_property
     def _numbers(self) -> dict[tuple[Benchmark, str], int]:
-        return {(own.benchmark, own.name): n for n, own in enumerate(self.board.entries)}
+        return {(own.benchmark, own.name): n for n, own in enumerate(self.entries)}
 
     def _scores(self, rivals: Sequence[Entry], measure: MeasureRecord) -> dict[str, Any]:
         lines = lines_of(rivals, measure)
