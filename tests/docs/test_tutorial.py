@@ -57,4 +57,4 @@ def test_the_tutorial_leads_from_a_new_method_to_a_table_and_the_board(cli, inst
     assert r"\newlabel{tab:main}" in Path("paper.aux").read_text()
     assert "Overfull" not in Path("paper.log").read_text(errors="replace")
     assert re.search(r" text +=?\d+ of \d\d", printed["leaderboard"])
-    assert ">mine<" in Path("board.html").read_text(encoding="utf-8")
+    assert '"name":"mine"' in Path("board.html").read_text(encoding="utf-8")
