@@ -70,13 +70,18 @@ bench: $(READY)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,bench]"
 	$(BIN)/pytest benchmarks
 
-results: $(BOARD_FILES) results/findings.md open-board
+results: $(BOARD_FILES) results/findings.md open-board results/nlupp-transfer.md
 	$(MAKE) second-board
 
 open-board: $(READY)
 	for file in zsbench/boards/open-suite/built-in/*.json; do \
 		$(BIN)/zsbench check --update --jobs $(JOBS) $$file || exit; done
 	$(BIN)/python results/source/open_suite.py
+
+.PHONY: results/nlupp-transfer.md
+results/nlupp-transfer.md: $(READY)
+	$(BIN)/zsbench run nlupp-transfer --jobs $(JOBS) --threads 1 --format markdown > $@.new
+	mv $@.new $@
 
 # From the board's files, with no training.
 second-board: $(READY)

@@ -17,8 +17,8 @@ SIZES = {
     "voc": (300, 20),
 }
 
-# The open suite brings its data, and the board's files show that it runs.
-NEEDING_DATA = [name for name in built_in_studies() if name != "open-suite"]
+# The open suite brings its data, and the stored results show that its studies run.
+NEEDING_DATA = [name for name in built_in_studies() if name not in ("open-suite", "nlupp-transfer")]
 
 
 def stand_in(name):

@@ -1,5 +1,6 @@
 """Training on one dataset and testing on another."""
 
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -180,6 +181,7 @@ def test_a_method_may_not_open_the_second_dataset():
     assert "labels that it is judged on" in run(method=Peeks, test_on="b.h5").failures[0]
 
 
+@pytest.mark.slow
 def test_a_study_is_reused_checked_and_refitted_after_its_folder_moves(cli):
     Path("old").mkdir()
     zsbench.save_dataset(source(), "old/a.h5")
@@ -187,11 +189,21 @@ def test_a_study_is_reused_checked_and_refitted_after_its_folder_moves(cli):
     Path("old/s.toml").write_text(
         'dataset = "a.h5"\ntest_on = "b.h5"\nmethod = "eszsl"\ntrials = 1'
     )
-    cli("run", "old/s.toml", "--out", "old/runs")
+    shown = cli("run", "old/s.toml", "--out", "old/runs", "--save-baseline", "old/base.json")
+    assert "not scored: 3." in " ".join(shown.stdout.split())
     shutil.move("old", "new")
+    assert zsbench.check("new/base.json").passed
     again = run(dataset="new/a.h5", test_on="new/b.h5", out="new/runs")
     assert again.outcomes[0].reused
     shutil.move("new", "newer")
     assert zsbench.refit("newer/runs").labels.seen.sum() == 8
     with pytest.raises(zsbench.InputError, match="used --test-on"):
         zsbench.refit("newer/runs", all_rows=True)
+
+
+def test_the_manuals_example_runs(cli):
+    page = (Path(__file__).parents[2] / "docs/protocols.md").read_text(encoding="utf-8")
+    [command] = re.findall(r"^zsbench (run .*--test-on.*)", page, re.MULTILINE)
+    shown = " ".join(cli(*command.split(), "--trials", 1).stdout.split())
+    assert "48 seen and 12 unseen labels" in shown
+    assert "334 test instances" in shown
