@@ -56,6 +56,7 @@ from .core.task import require_size as require_size
 from .data.hdf5 import save_dataset as save_dataset
 from .encoders.base import TextEncoder as TextEncoder
 from .encoders.catalogue import text_encoder as text_encoder
+from .encoders.names import same_space as same_space
 from .encoders.plugin import Encoder as Encoder
 from .encoders.vocabulary import background_vectors as background_vectors
 from .gate.output import Check as Check

@@ -1,0 +1,99 @@
+"""Learns the scales, curves and thresholds of `tagger`, and writes them beside its code.
+
+    python recipes/tagger_curves.py sample corel5k.tar.gz corel
+    zsbench data import table --labels corel/labels.csv --features corel/pictures -o corel.h5 \\
+        --backbone google/siglip-base-patch16-224 --regions 7
+    python recipes/tagger_curves.py learn corel.h5
+
+It reads every fourth picture of Corel5k, and the training rows of the open suite. The suite has no
+regions, so the curve for regions comes from Corel5k alone. VOC and Reuters are kept for judging.
+"""
+
+import sys
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score
+
+import zsbench
+from zsbench.core.task import labels_of
+from zsbench_vlm.tagger import CURVES, Curve, Tagger
+
+SCALES = (10, 20, 50, 100)
+THRESHOLDS = np.arange(5, 60) / 100
+LEAST_PICTURES = 8
+
+
+def sample(archive: str, out: str) -> None:
+    pictures = Path(out, "pictures")
+    pictures.mkdir(parents=True)
+    with tarfile.open(archive) as packed:
+        table = pd.read_csv(packed.extractfile("corel5k/labels.csv"))[::4].dropna()
+        wanted = {f"corel5k/pictures/{name}" for name in table["id"]}
+        for member in (member for member in packed if member.name in wanted):
+            (pictures / Path(member.name).name).write_bytes(packed.extractfile(member).read())
+    lists = table["labels"].str.split(";")
+    counts = lists.explode().value_counts()
+    table["labels"] = [";".join(n for n in names if counts[n] >= LEAST_PICTURES) for names in lists]
+    table[["id", "labels"]].to_csv(Path(out, "labels.csv"), index=False)
+
+
+def evidence_and_truth(
+    dataset: zsbench.Dataset, with_regions: bool, scale: float
+) -> tuple[zsbench.Array, zsbench.Array]:
+    if dataset.partition is not None:
+        dataset = dataset.with_rows(dataset.partition != "test")
+    instances = dataset.instances if with_regions else dataset.instances.with_views({})
+    tagger = Tagger()
+    background = zsbench.background_vectors(instances.space)
+    tagger.load_state({"background": background, "constants": list(Curve(scale))})
+    labels = labels_of(dataset, next(iter(dataset.embeddings)), np.zeros(len(dataset.labels)))
+    return tagger.evidence(instances, labels), dataset.targets == 1
+
+
+def mean_f1(given: zsbench.Array, truth: zsbench.Array) -> float:
+    """The mean of micro-F1 and macro-F1."""
+    hits, sizes = 2 * (given & truth).sum(axis=0), given.sum(axis=0) + truth.sum(axis=0)
+    return (hits.sum() / sizes.sum() + (hits / sizes).mean()) / 2
+
+
+def fitted(
+    datasets: list[zsbench.Dataset], with_regions: bool, scale: float
+) -> tuple[float, Curve]:
+    """The curve at one scale, after its mean of L-MAP and F1. Each dataset counts the same."""
+    cases = [evidence_and_truth(dataset, with_regions, scale) for dataset in datasets]
+    shares = np.concatenate([own.ravel() for own, _ in cases]).clip(1e-12, 1 - 1e-12)
+    regression = LogisticRegression(C=1e9).fit(
+        np.log(shares / (1 - shares))[:, None],
+        np.concatenate([truth.ravel() for _, truth in cases]),
+        np.concatenate([np.full(own.size, len(shares) / own.size) for own, _ in cases]),
+    )
+    curve = Curve(scale, regression.coef_.item(), regression.intercept_.item())
+    scored = [(curve.probabilities(own), truth) for own, truth in cases]
+    f1 = [np.mean([mean_f1(own > line, truth) for own, truth in scored]) for line in THRESHOLDS]
+    l_map = np.mean([average_precision_score(truth, own) for own, truth in scored])
+    return (max(f1) + l_map) / 2, curve._replace(threshold=THRESHOLDS[np.argmax(f1)])
+
+
+def learn(corel_file: str) -> None:
+    corel = zsbench.load_dataset(corel_file)
+    emoji, clip_art, *texts = map(zsbench.load_dataset, ("emoji", "openclipart", "nlupp", "tate"))
+    lines = ["# Written by recipes/tagger_curves.py."]
+    for datasets, with_regions in (
+        ([emoji, clip_art, corel], False),
+        ([corel], True),
+        (texts, False),
+    ):
+        _, curve = max(fitted(datasets, with_regions, scale) for scale in SCALES)
+        instances = datasets[0].instances
+        lines += ["", "[[curve]]", f'space = "{instances.space}"']
+        lines.append(f"regions = {instances.regions.steps if with_regions else 0}")
+        lines += [f"{name} = {value:.4g}" for name, value in curve._asdict().items()]
+    CURVES.write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    {"sample": sample, "learn": learn}[sys.argv[1]](*sys.argv[2:])
