@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Self
+from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 from pydantic import BaseModel
@@ -22,6 +22,16 @@ _FOLDS = 4
 _MOST_CELLS = 5_000_000
 _NEWTON_STEPS = 20
 _MOST_THRESHOLDS = 200
+
+
+@runtime_checkable
+class Deciding(Protocol):
+    """A fitted method whose scores are probabilities, and that knows where to draw the line."""
+
+    threshold: float
+    calibrated: bool
+
+    def threshold_for(self, precision: float) -> float: ...
 
 
 class Curve(BaseModel):
@@ -101,6 +111,14 @@ class Calibration(BaseModel):
         for curve, side in [(self.seen, labels.seen), (self.unseen, ~labels.seen)]:
             if curve is not None and side.any():
                 yield curve, side
+
+
+def own_calibration(fitted: Method) -> Calibration | None:
+    """For a method that draws its own line, so that a run's F1 is that of `tag`'s answers."""
+    if not isinstance(fitted, Deciding):
+        return None
+    unchanged = Curve(scores=[0, 1], probabilities=[0, 1], best_f1=fitted.threshold)
+    return Calibration(seen=unchanged, unseen=unchanged)
 
 
 def deciding(

@@ -155,7 +155,7 @@ def test_every_built_in_method_is_on_the_open_board_wherever_it_applies():
     assert set(samples.built_in_methods()) - specs == {"taep-c", "taep-h"}  # No similarities.
     found = {(e.spec, e.benchmark.dataset, e.benchmark.protocol) for e in board.entries}
     wanted = set(product(specs, (d.value for d in study.datasets), ("ifs", "lfs")))
-    joint = ("cosine", "local-cosine", "sparc", "adapter", "dualcoop")
+    joint = ("cosine", "local-cosine", "tagger", "sparc", "adapter", "dualcoop")
     inapplicable = set(product(joint, ["audioset-mini"], ("ifs", "lfs")))
     not_yet_run = set(product(["dualcoop"], ["emoji", "openclipart"], ("ifs", "lfs")))
     assert wanted - found - not_yet_run == inapplicable

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -21,7 +21,7 @@ from zsbench._utils.files import (
     write_text,
 )
 from zsbench._utils.overwriting import Format, guarding_inputs
-from zsbench.calibration import Calibration
+from zsbench.calibration import Calibration, Deciding
 from zsbench.core.arrays import Array
 from zsbench.core.instances import Instances
 from zsbench.core.method import Method, score_matrices
@@ -121,16 +121,6 @@ class Fitted(NamedTuple):
         _, x, _ = next(instances.batches(len(instances)))
         alone = Instances(x.reshape(-1, instances.dim), space=instances.space)
         return self.scores(alone, labels).reshape(*x.shape[:2], -1)
-
-
-@runtime_checkable
-class Deciding(Protocol):
-    """A fitted method whose scores are probabilities, and that knows where to draw the line."""
-
-    threshold: float
-    calibrated: bool
-
-    def threshold_for(self, precision: float) -> float: ...
 
 
 class OwnCalibration:

@@ -10,7 +10,7 @@ from zsbench.registry import discovery
 from zsbench.registry.resolve import Choice
 from zsbench.scenarios import Known, Unseen
 
-_MAY_GIVE_PROBABILITIES = {"nli", "precomputed"}
+_MAY_GIVE_PROBABILITIES = {"corrected", "nli", "precomputed", "tagger"}
 
 
 def require_both_sides(

@@ -22,7 +22,7 @@ from zsbench._utils.errors import (
 from zsbench._utils.files import cache_folder
 from zsbench._utils.formats import pack
 from zsbench._utils.hashing import digest
-from zsbench.calibration import Calibration, calibrate
+from zsbench.calibration import Calibration, calibrate, own_calibration
 from zsbench.core.arrays import PRESENT, Array
 from zsbench.core.dataset import Dataset
 from zsbench.core.function import keeper
@@ -286,7 +286,7 @@ def execute(run: Run, load_measures: LoadMeasures, on_log: OnLog) -> StoredRun |
         elapsed = stopwatch()
         method = fit_method(run.method.plugin, task, **tuned)
         fit_seconds = elapsed()
-        labels, calibration = task.labels, None
+        labels, calibration = task.labels, own_calibration(method)
         if run.decide:  # Before the method has met a test instance.
             calibration = calibrate(method, task, new_labels=not labels.seen.all()) or Calibration()
         del task  # Its copies of the features are not needed for scoring.

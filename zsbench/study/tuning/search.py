@@ -11,7 +11,7 @@ import numpy as np
 
 from zsbench._utils.errors import PLUGIN_FAULTS, PluginError, Unsupported, describe_error
 from zsbench._utils.hashing import derive_seed, digest
-from zsbench.calibration import Calibration, calibrate, deciding
+from zsbench.calibration import Calibration, calibrate, deciding, own_calibration
 from zsbench.core.dataset import Dataset
 from zsbench.core.method import Method, Space, fit_method, score_matrices
 from zsbench.core.metric import Metric
@@ -89,7 +89,7 @@ def validate(
         judged = dataset.instances.take(rows.test).detached()
         targets = rows.known(dataset, rows.test)
         blocks = blocks_of((judged.ids if judged.groups is None else judged.groups).tolist())
-        calibration, counted = None, None
+        calibration, counted = own_calibration(fitted), None
         if trial.decide and any(map(reads_probabilities, metrics)):
             holds_out = bool(np.any(columns & ~rows.seen))
             if not holds_out:  # The judged rows are the validation rows, so each job gets half.
