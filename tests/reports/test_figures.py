@@ -60,6 +60,7 @@ def test_a_protocols_sweep_has_a_curve_for_each_method(parameter, given, places,
     expected = places, pytest.approx([means[spec, "Ridge"] for spec in specs])
     assert list(drawn(figure).values()) == [expected]
     assert figure.axes[0].get_xscale() == scale
+    assert (figure.axes[0].lines[0].get_linestyle() == "--") == (parameter == "shots")
 
 
 @dataclass

@@ -103,7 +103,7 @@ def _plot(
             panels.append(partial(_draw, parameter, points, measure))
     caption = (
         "Means over the trials, with their SEM. A dashed line is a rival that does not have the "
-        "parameter, or has a score at only one of its values."
+        "parameter, ignores it, or has a score at only one of its values."
     )
     if panels:
         yield Plot("sweep", f"Sweep of {parameter}", caption, panels, parameter=parameter)
@@ -129,6 +129,8 @@ def _draw(parameter: str, curves: dict[str, list[Point]], measure: MeasureRecord
         if len(placed) > 1:
             x, means, sems = zip(*placed, strict=True)
             style = look(index) | {"linestyle": "-" if is_numeric else "none", "capsize": 2}
+            if is_numeric and len(set(means)) == 1:
+                style |= {"linestyle": "--", "marker": "", "linewidth": 1.2}
             key[name] = ax.errorbar(x, means, sems if any(sems) else None, **style)[0]
         # A value such as "auto" has no place on a numeric axis.
         for value, mean, sem in (p for p in points if len(placed) < 2 or p.value not in places):
