@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from pygments.lexers.special import TextLexer
 from sphinx.application import Sphinx
 
 import zsbench
@@ -89,6 +90,7 @@ def write_front_door(app: Sphinx, error: Exception | None) -> None:
 
 
 def setup(app: Sphinx) -> None:
+    app.add_lexer("csv", TextLexer)
     app.connect("source-read", prepare)
     app.connect("autodoc-process-signature", name_result)
     app.connect("build-finished", write_front_door)

@@ -65,7 +65,11 @@ class Transferred(NamedTuple):
 
 @dataclass
 class KernelTransfer(zsbench.Method):
-    """Kernel ridge from steps to seen labels, then a kernel over labels for the unseen ones."""
+    """Kernel ridge from steps to seen labels, then a kernel over labels for the unseen ones.
+
+    Past 2,048 labels, the Gaussian process is solved in float32, and the similarities' weights are
+    fitted on that many evenly spaced labels.
+    """
 
     landmarks: PositiveInt = 1536
     sharpness: PositiveFloat = 0.5

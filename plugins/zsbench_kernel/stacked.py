@@ -89,7 +89,16 @@ class Rehearsed(NamedTuple):
 
 @dataclass
 class StackedTransfer(KernelTransfer):
-    """Kernel transfer, seen labels' own classifiers, a joint space and shots, stacked."""
+    """Kernel transfer, seen labels' own classifiers, a joint space and shots, stacked.
+
+    A rehearsal hides as many labels as the task has unseen ones, but at most a third, and uses the
+    512 main directions of the kernel features. With more training rows than it samples, its
+    classifiers would be much weaker than the real ones. The seen labels' stack is then fitted on
+    the real classifiers' leave-one-out estimates, unless the task is label-first.
+
+    Without a joint space, the slope of transfer is at least 0.75, because a few labels that exclude
+    each other would make it negative. The method is not transductive.
+    """
 
     focus: PositiveFloat = 2.0
     smoothing: bool = True
