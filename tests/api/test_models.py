@@ -91,9 +91,9 @@ def test_tag_gives_the_commands_records_for_pictures(cli, tiny):
 
 def test_tag_tells_texts_from_paths(cli, tiny):
     def tag(inputs, **keywords):
-        return zsbench.tag(inputs, ["cat", "dog"], backbone=tiny("sentences"), **keywords)
+        return zsbench.tag(inputs, ["cat", "dog"], 5, backbone=tiny("sentences"), **keywords)
 
-    flags = ["--label=cat", "--label=dog", "--backbone", tiny("sentences")]
+    flags = ["--label=cat", "--label=dog", "-k5", "--backbone", tiny("sentences")]
     assert_same_output(cli, tag(["one cat", "dog"]), "tag", "--text=one cat", "--text=dog", *flags)
     assert set(tag(str(write("a cat.txt", "one cat")))["id"]) == {"a cat.txt"}
     assert set(tag([], text="photos")["id"]) == {"text 1"}
@@ -101,8 +101,6 @@ def test_tag_tells_texts_from_paths(cli, tiny):
     for mistyped in ["photos", ["my cat.JPG", "one dog"]]:
         with pytest.raises(zsbench.InputError, match="there is no file or folder at"):
             tag(mistyped)
-    with pytest.raises(zsbench.InputError, match=r"labels=\[...\]"):
-        zsbench.tag("one cat", backbone=tiny("sentences"))
     with pytest.raises(zsbench.InputError, match="takes paths or texts"):
         tag(np.ones((2, 3)))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from own_files import own_cache  # noqa: F401
 from tiny_models import write_album
 from zsbench.encoders.kinds import DEFAULT_ENCODER, DEFAULT_JOINT_MODEL
 
@@ -20,15 +21,34 @@ def photos_and_models(tiny):
         shutil.copytree(tiny(kind), name)
 
 
-def test_the_commands_tag_each_picture_and_a_text(cli):
-    commands = re.search(r"```sh\n(.*?)```", PAGE, re.DOTALL)[1]
-    known = {"bicycle": "bus", "dining table": "cat", "crude oil": "cow", "grain": "dog"}
+@pytest.fixture(autouse=True)
+def few_words(monkeypatch):
+    monkeypatch.setattr("zsbench.models.tag.everyday_words", lambda: ["cat", "cow"])
+
+
+def printed_by(cli, block):
+    commands = re.findall(r"```sh\n(.*?)```", PAGE, re.DOTALL)[block]
+    known = {"bicycle": "bus", "dining table": "cat", "crude oil": "cow"}
     commands = re.sub("|".join(known), lambda word: known[word[0]], commands)
-    tagged, text = (cli(*shlex.split(line)[1:]).stdout for line in commands.splitlines())
-    assert (len(re.findall(r"^p\d\d ", tagged, re.MULTILINE)), "text 1" in text) == (12, True)
+    return [cli(*shlex.split(line)[1:]).stdout for line in commands.splitlines()]
+
+
+def answered(table):
+    return len(re.findall(r"^p\d\d ", table, re.MULTILINE))
+
+
+def test_the_commands_tag_each_picture_and_a_text(cli):
+    tagged, text, words = printed_by(cli, 0)
+    assert (answered(tagged), "text 1" in text, words[:3]) == (12, True, "id,")
+    assert "corrections.csv" in Path("gallery.html").read_text(encoding="utf-8")
+
+
+def test_the_commands_learn_from_corrections(cli):
+    Path("corrections.csv").write_text("id,label,present\np00,dog,1\np01,dog,0\n")
+    assert answered(printed_by(cli, 1)[-1]) == 12
 
 
 def test_the_function_tags_pictures_and_texts():
     found = {}
     exec(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1], found)
-    assert [len(found[name]) for name in ("tags", "topics")] == [12, 4]
+    assert (len({*found["tags"]["id"], *found["without"]}), len(found["topics"])) == (12, 2)

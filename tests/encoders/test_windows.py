@@ -51,6 +51,7 @@ def test_the_steps_of_a_long_text_are_its_windows_in_import_and_predict(table, t
     model.predict(Path("s.csv"), scores="scores.csv")
     found = zsbench.read_scores("scores.csv", dataset.ids, dataset.labels)
     np.testing.assert_allclose(found, model.score(dataset.instances), atol=1e-5)
+    assert model.predict(dataset.instances.pooled, k=1)["id"].tolist() == ["0", "1"]
 
 
 def test_a_model_of_an_earlier_dataset_still_cuts_texts(table, tiny, caplog):

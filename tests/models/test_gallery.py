@@ -133,14 +133,14 @@ def test_a_correction_of_a_real_picture_changes_its_answer(cli, browser, real_da
     with tarfile.open(real_data("raw/voc2007-first60.tar.gz")) as archive:
         archive.extractall("voc", filter="data")
     Path("photos").mkdir()
-    for file in sorted(Path("voc").rglob("*.jpg"))[:8]:
+    for file in sorted(Path("voc").rglob("*.jpg"))[:7]:
         shutil.copy(file, "photos")
     frame, _ = page_of("photos", ["car", "dog"], hub_model(DEFAULT_JOINT_MODEL))
     before = set(zip(frame["id"], frame["label"], strict=True))
-    assert {("000001", "dog"), ("000004", "car"), ("000007", "car")} <= before
+    assert {("000001", "dog"), ("000007", "car")} <= before
     page = browser.new_page()
     page.goto(Path("g.html").absolute().as_uri())
     page.get_by_role("group", name="Has 000007 the label car?").get_by_text("No").click()
+    page.get_by_role("group", name="Has 000004 the label car?").get_by_text("Yes").click()
     after = {(record["id"], record["label"]) for record in follow(cli, page)}
-    assert {("000001", "dog"), ("000004", "car")} <= after
-    assert ("000007", "car") not in after
+    assert after == before - {("000007", "car")} | {("000004", "car")}

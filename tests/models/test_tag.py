@@ -1,6 +1,7 @@
-"""`tag` through tiny models: its line, its streams and its caches. The method is a stand-in."""
+"""`tag` through tiny models: its line, its streams and its caches. Most use a stand-in method."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -10,9 +11,11 @@ import numpy as np
 import pytest
 
 import zsbench
-from own_files import own_cache, write  # noqa: F401
+from own_files import hub_model, own_cache, write  # noqa: F401
 from tiny_models import noise_picture, write_album
 from zsbench.encoders import catalogue, extract
+from zsbench.encoders.kinds import DEFAULT_JOINT_MODEL
+from zsbench.encoders.vocabulary import everyday_words
 from zsbench.models import originals
 
 METHOD = '''
@@ -219,14 +222,46 @@ def test_only_what_has_changed_loads_a_side_of_the_model(tag, tiny, loads):
     assert loaded()[1] == ["picture", "text"]
 
 
-@pytest.mark.slow
-def test_a_second_call_imports_no_library_of_networks(tag, tiny):
-    calls = [("album", tiny("clip")), ("one cat " * 20, tiny("sentences"))]
-    expected = [len(tag(inputs, backbone=backbone)) for inputs, backbone in calls]
+def test_with_no_labels_they_are_the_everyday_words_that_the_model_knows(tag, monkeypatch):
+    monkeypatch.setattr("zsbench.models.tag.everyday_words", lambda: ["cat", "zebra", "cow"])
+    assert set(tag(labels=None, threshold=0)["label"]) == {"cat", "cow"}
+
+
+def test_a_saved_dataset_gives_a_model_that_answers_as_tag_does(tag, tiny):
+    options = {"backbone": tiny("sentences"), "method": None}
+    tag(["one cat", "a small dog"], save_dataset="d.h5", **options)
+    write("shots.csv", "id,label,present\ntext 1,dog,no")
+    model = zsbench.fit("corrected:method=tagger", "d.h5", shots="shots.csv")
+    texts = ["a cow", "a photo of a cat in the scene with one bus. " + "one small dog " * 4]
+    found, expected = (
+        model.predict(texts, "cat", probabilities=True),
+        tag(texts, "cat", k=1, **options | {"method": "tagger"}),
+    )
+    np.testing.assert_allclose(found["probability"], expected["probability"], atol=1e-5)
+
+
+def ask_again(calls):
+    expected = [len(zsbench.tag(**call)) for call in calls]
     program = f"""if True:
         import sys, zsbench
-        for (inputs, net), count in zip({calls}, {expected}):
-            assert len(zsbench.tag(inputs, {LABELS}, backbone=net, method="sure.py:Sure")) == count
+        assert [len(zsbench.tag(**call)) for call in {calls}] == {expected}
         assert not {{"torch", "transformers", "sentence_transformers"}} & set(sys.modules)
     """
-    subprocess.run([sys.executable, "-c", program], check=True)
+    offline = os.environ | {"HF_HUB_OFFLINE": "1"}
+    subprocess.run([sys.executable, "-c", program], check=True, env=offline)
+
+
+@pytest.mark.slow
+def test_a_second_call_imports_no_library_of_networks(tiny):
+    pictures = {"inputs": "album", "backbone": tiny("clip")}
+    texts = {"text": "one cat " * 20, "backbone": tiny("sentences")}
+    ask_again([{"labels": LABELS, "k": k} | own for own in (pictures, texts) for k in (None, 1)])
+
+
+@pytest.mark.slow
+def test_the_default_model_needs_no_text_side_for_everyday_words(loads, caplog):
+    hub_model(DEFAULT_JOINT_MODEL)
+    frame = zsbench.tag("album/p00.png", threshold=0)
+    assert (len(frame), loads) == (len(everyday_words()), ["picture"])
+    assert "not calibrated" not in caplog.text
+    ask_again([{"inputs": "album/p00.png", "labels": "dog"}])

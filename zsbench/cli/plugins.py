@@ -74,7 +74,7 @@ def new(name: str, out: Path | None, **template: bool) -> None:
     steps = [
         f"pip install -e {shlex.quote(str(folder.absolute()))}",
         f"zsbench plugin test {name}",
-        f"zsbench tag PHOTOS --backbone {name} --label red --label blue"
+        f"zsbench tag PHOTOS --backbone {name} --label red --label blue -k 1"
         if template["encoder"]
         else f"zsbench run{data} -m {name} --dev",
     ]

@@ -15,7 +15,7 @@ from zsbench.encoders.extract import label_vector
 from zsbench.encoders.names import same_space
 
 FOLDER = Path(__file__).parents[1] / "data" / "vocabulary"
-_EVERY = 8  # Embedding all the words would take a joint model twenty minutes on one core.
+_SAMPLED = 144  # Embedding all the words would take a joint model twenty minutes on one core.
 
 
 class WordVectors(NamedTuple):
@@ -43,15 +43,18 @@ def packaged_vectors(space: str) -> WordVectors | None:
 def background_vectors(space: str) -> Array:
     """Unit vectors of everyday words in a joint space, against which a label can be measured.
 
-    Those of the default models come with zsbench. Any other model embeds every eighth word, once.
-    Raises `Unsupported` if that model cannot be loaded.
+    Those of the default models come with zsbench. Any other model embeds, once, about 150 of the
+    words that it knows. Raises `Unsupported` if that model cannot be loaded.
     """
     if packaged := packaged_vectors(space):
         return packaged.vectors
     with for_a_method(space):
         cache = text_cache(space)
         prompts = cache.card.default_prompts
-        found = [label_vector(cache, word, prompts)[0] for word in everyday_words()[::_EVERY]]
+        words = everyday_words()
+        known = cache.recalled(lambda encoder: list(filter(encoder.knows, words)), "known", words)
+        sample = known[:: max(1, len(known) // _SAMPLED)]
+        found = [label_vector(cache, word, prompts)[0] for word in sample]
     vectors = np.array([vector for vector in found if vector is not None], np.float32)
     if len(np.unique(vectors, axis=0)) < 2:
         raise Unsupported(f"it needs everyday English words, which {space} cannot tell apart")

@@ -47,6 +47,11 @@ class InputForm(ViewRecord):
         """The backbone of the features."""
         return self.space if self.view else self.recipe.backbone or self.space
 
+    @property
+    def is_of_sequences(self) -> bool:
+        """Whether a bare matrix is one instance. The windows of texts do not make it so."""
+        return self.steps > 1 and not self.recipe.whole_texts
+
     def regions(self) -> tuple[str, ViewRecord] | None:
         """The view that was `Instances.regions`, under its name."""
         own = [

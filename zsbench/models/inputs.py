@@ -200,7 +200,7 @@ def source_of_instances(instances: Instances, trained: list[str] | None) -> Feat
 def source_of_arrays(inputs: Inputs, form: InputForm) -> FeatureSource:
     """As in a file, a vector is one instance, and so is a matrix to a model of sequences."""
     arrays = [real_array(item, "features") for item in inputs.held]
-    is_sequence = form.steps > 1 and arrays[0].ndim == 1
+    is_sequence = form.is_of_sequences and arrays[0].ndim == 1
     if arrays[0].ndim == 0 or is_sequence or inputs.one_each:
         arrays = [real_array(inputs.held, "features")]
     names = list(map(str, range(len(arrays))))

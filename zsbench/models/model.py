@@ -17,7 +17,7 @@ from zsbench.core.instances import Instances
 from zsbench.core.method import Method
 from zsbench.core.task import Labels, Precision
 from zsbench.encoders.names import lasting_name
-from zsbench.importers.features import FeatureOptions
+from zsbench.importers.features import DEFAULT_SEGMENTS, FeatureOptions
 from zsbench.importers.io.table import read_names
 from zsbench.importers.staging import parse_axes
 from zsbench.models.form import in_form
@@ -153,7 +153,7 @@ class Model:
                 self._require_sequences()
 
             title = str(self.file or discovery.name_of("method", type(self.method)))
-            with read_instances(inputs, self.training) as (found, timings):
+            with read_instances(inputs, self._form) as (found, timings):
                 names, matrix = found.ids.tolist(), self.score(found, scored)[:, columns]
                 if steps:
                     by_step = self._fitted.step_scores(self._in_form(found), scored)
@@ -196,6 +196,14 @@ class Model:
     def _require_sequences(self) -> None:
         if self.training.axis != "time" or self.training.steps == 1:
             raise InputError("--steps needs a model that was trained on sequences")
+
+    @property
+    def _form(self) -> Training:
+        """A tagger reads as many windows as it does in `tag`, however short its own texts were."""
+        if self.training.recipe.whole_texts and isinstance(self.method, Deciding):
+            steps = max(self.training.steps, DEFAULT_SEGMENTS)
+            return self.training.model_copy(update={"steps": steps})
+        return self.training
 
     def _in_form(self, instances: Instances) -> Instances:
         return in_form(instances, self.training, self.method.reads_views)

@@ -130,7 +130,7 @@ def _prepared(source: FeatureSource, form: InputForm, options: FeatureOptions) -
             "texts, name it with --backbone"
         )
     from_file = source.path != IN_MEMORY
-    if from_file and source.steps == 1 and source.names is None and form.steps > 1:
+    if from_file and source.steps == 1 and source.names is None and form.is_of_sequences:
         # To a model of sequences, a matrix without ids is one sequence.
         key = options.feature_key or form.recipe.feature_key
         source = files_source(source.path, {readable(str(source.path)): [source.path]}, key)

@@ -20,6 +20,7 @@ from zsbench.encoders.base import TextEncoder, checked_prompts
 from zsbench.encoders.cache import Cache, text_cache
 from zsbench.encoders.catalogue import has_regions, is_joint, pinned
 from zsbench.encoders.kinds import DEFAULT_ENCODER, DEFAULT_JOINT_MODEL
+from zsbench.encoders.vocabulary import everyday_words, packaged_vectors
 from zsbench.importers.features import cache_of_texts, encode_texts, extract_media
 from zsbench.importers.io.names import quoted
 from zsbench.importers.sources.source import FeatureSource
@@ -40,7 +41,7 @@ from zsbench.registry.functions import ScoreFunction
 from zsbench.registry.resolve import choose
 
 _TAGGER = "tagger"
-_USUAL_GRID = 3
+_TAGGER_GRID, _USUAL_GRID = 7, 3
 _USUAL_K = 5
 
 
@@ -80,17 +81,20 @@ class Tagging:
         self.names = list({folded(name): name for name in asked.names}.values())
         if not all(name.strip() for name in self.names):
             raise InputError("a label's name is empty")
-        if not self.names:
-            raise InputError("give the labels, with --label NAME, --labels FILE or labels=[...]")
-        self.aliases = asked.aliases
-        if method is None:
+        self._were_asked = bool(self.names)
+        self.names, self.aliases = self.names or everyday_words(), asked.aliases
+        if method is None and line.k is None:
+            method = _TAGGER
+        elif method is None:
             method = "local-cosine" if self.media and len(self.names) > 1 else "cosine"
         self.chosen = choose("method", method)
         if self.chosen.plugin.needs_training:
             raise InputError(f"{self.chosen.spec} needs annotations: use `fit` and `predict`")
 
-        given = inputs.features
+        given, is_tagger = inputs.features, self.chosen.spec.partition(":")[0] == _TAGGER
         usual = DEFAULT_JOINT_MODEL if self.media else DEFAULT_ENCODER
+        if is_tagger and not given.backbone and (packaged := packaged_vectors(usual)):
+            usual = packaged.space  # It was calibrated at that commit.
         self.backbone = pinned(given.backbone or usual)
         if self.media and not is_joint(self.backbone):
             raise InputError(
@@ -100,7 +104,7 @@ class Tagging:
         if grid and not reads_regions:
             raise InputError("--regions needs pictures, and a method that reads regions")
         if reads_regions and not grid and has_regions(self.backbone):
-            grid = _USUAL_GRID
+            grid = _TAGGER_GRID if is_tagger else _USUAL_GRID
         self.options = dataclasses.replace(given, backbone=self.backbone, regions=grid)
 
     @cached_property
@@ -113,17 +117,23 @@ class Tagging:
         self.aliases.warn_of_strays(self.names)
         words = Aliases(self.aliases.embedded())
         vectors: dict[str, Array] = {}
+        packaged = packaged_vectors(self.backbone)
+        if packaged and self.line.k is None and self.prompts in (None, packaged.prompts):
+            known = dict(zip(everyday_words(), packaged.vectors, strict=True))
+            vectors = {n: known[p] for n in self.names if (p := words.phrase(n)) in known}
         if new := [name for name in self.names if name not in vectors]:
             vectors |= encode_labels(self._texts, new, self.aliases, self.prompts).vectors
-        if lacking := [name for name in self.names if name not in vectors]:
+        names = [name for name in self.names if name in vectors]
+        lacking = [name for name in self.names if name not in vectors]
+        if lacking and (self._were_asked or not names):
             raise InputError(
                 f"{self.backbone} has no vector for {quoted(lacking, 40)}: use --alias LABEL=WORDS"
             )
         warn_of_twins(vectors, self.backbone)
         return Labels(
-            tuple(self.names),
-            np.array([vectors[name] for name in self.names], np.float32),
-            np.zeros(len(self.names), bool),
+            tuple(names),
+            np.array([vectors[name] for name in names], np.float32),
+            np.zeros(len(names), bool),
             space=self.backbone,
             aliases=words.phrases,
         )

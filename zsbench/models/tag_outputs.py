@@ -150,8 +150,8 @@ class GalleryFile:
         self, path: Path, tagging: Tagging, source: FeatureSource, commands: list[str]
     ) -> None:
         self.path, self.tagging, self.source, self.commands = path, tagging, source, commands
-        self._columns = {name: column for column, name in enumerate(tagging.names)}
-        self._gallery = Gallery(tagging.names)
+        self._columns = {name: column for column, name in enumerate(tagging.labels.names)}
+        self._gallery = Gallery(tagging.labels.names)
 
     def add(self, part: Part, scores: Array, predictions: Predictions) -> None:
         given = np.zeros(scores.shape, bool)
