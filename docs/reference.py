@@ -86,7 +86,7 @@ def catalogue() -> str:
 
 def python() -> str:
     sections: dict[str, list[str]] = {"Functions": [], "Interfaces and data": [], "Results": []}
-    for name in sorted(zsbench.__all__, key=str.lower):
+    for name in sorted(dir(zsbench), key=str.lower):
         value = getattr(zsbench, name)
         if not (inspect.isclass(value) or inspect.isfunction(value)) or name == "Array":
             continue
