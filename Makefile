@@ -14,7 +14,7 @@ BOARD_FILES := $(BOARD:%=results/board/%.json)
 BOARD_PAGES := results/leaderboard.html $(BOARD:%=results/leaderboard-%.md)
 
 .PHONY: run test test-slow lint scores submissions test-install test-libraries bench results setup constraints
-.PHONY: docs open-board second-board $(BOARD_FILES) results/findings.md corel5k reuters
+.PHONY: docs few-shot open-board second-board $(BOARD_FILES) results/findings.md corel5k reuters
 
 run: $(READY)
 	@$(BIN)/zsbench run $(ARGS)
@@ -42,6 +42,7 @@ scores: $(READY)
 	$(BIN)/zsbench plugin test all
 	$(PYTEST) -m scores
 	$(BIN)/zsbench check --quiet --jobs $(JOBS) results/baselines/kitchen.json
+	$(BIN)/zsbench check --quiet --jobs $(JOBS) results/baselines/few-shot.json
 ifneq ($(ZSBENCH_DATA),)
 	$(BIN)/zsbench check --quiet --jobs $(JOBS) results/baselines/charades-voc.json
 	$(BIN)/zsbench check --quiet --jobs $(JOBS) results/baselines/audioset.json
@@ -70,7 +71,7 @@ bench: $(READY)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,bench]"
 	$(BIN)/pytest benchmarks
 
-results: $(BOARD_FILES) results/findings.md open-board results/nlupp-transfer.md
+results: $(BOARD_FILES) results/findings.md open-board few-shot results/nlupp-transfer.md
 	$(MAKE) second-board
 
 open-board: $(READY)
@@ -82,6 +83,11 @@ open-board: $(READY)
 results/nlupp-transfer.md: $(READY)
 	$(BIN)/zsbench run nlupp-transfer --jobs $(JOBS) --threads 1 --format markdown > $@.new
 	mv $@.new $@
+
+few-shot: $(READY)
+	for study in few-shot few-shot-voc; do \
+		$(BIN)/zsbench run $$study --jobs $(JOBS) --threads 1 --out runs/$$study || exit; done
+	$(BIN)/python results/source/few_shot.py runs
 
 # From the board's files, with no training.
 second-board: $(READY)

@@ -78,7 +78,8 @@ class Blend(zsbench.Method):
             raise zsbench.Unsupported(
                 "it knows an unseen label by its shots or through a joint space, and has neither"
             )
-        self.names, self.terms = list(labels.names), []
+        self.names = list(labels.names)
+        self.terms: list[Term] = []
         # Shots are no sample of the data, and their mean would take away what they share.
         background = task.train.pooled[task.shots.count(-1, axis=1) == len(labels)]
         if len(background) < _LEAST_BACKGROUND:
@@ -137,8 +138,8 @@ class Blend(zsbench.Method):
         examples: Array,
         choice: tuple[float, float],
     ) -> None:
-        taught = (examples >= 0).any(axis=0)
-        if not taught.any():
+        taught = np.flatnonzero((examples >= 0).any(axis=0))
+        if len(taught) == 0:
             return
         labels, (parameter, ratio) = labels.take(taught), choice
         term = self.learn(x, examples[:, taught], parameter)

@@ -156,6 +156,7 @@ def test_every_built_in_method_is_on_the_open_board_wherever_it_applies():
     found = {(e.spec, e.benchmark.dataset, e.benchmark.protocol) for e in board.entries}
     wanted = set(product(specs, (d.value for d in study.datasets), ("ifs", "lfs")))
     joint = ("cosine", "local-cosine", "tagger", "sparc", "adapter", "dualcoop")
-    inapplicable = set(product(joint, ["audioset-mini"], ("ifs", "lfs")))
+    few_shot = ("linear-probe", "prototype", "tip-adapter")
+    inapplicable = set(product(joint + few_shot, ["audioset-mini"], ("ifs", "lfs")))
     not_yet_run = set(product(["dualcoop"], ["emoji", "openclipart"], ("ifs", "lfs")))
     assert wanted - found - not_yet_run == inapplicable

@@ -385,7 +385,7 @@ def test_names_stay_text_in_junit(cli):
 
 def test_our_own_baselines_cover_every_method_in_both_directions():
     folder = Path(__file__).parents[2] / "results/baselines"
-    ours = [read(folder / name) for name in ("kitchen.json", "voc-siglip.json")]
+    ours = [read(folder / name) for name in ("kitchen.json", "few-shot.json", "voc-siglip.json")]
     covered = {row["method"].partition(":")[0] for own in ours for row in own["rows"]}
     # dualcoop needs a model from the hub, without which a baseline would fail and not skip.
     assert covered == {*samples.built_in_methods(), "calibrated", "centred", "fusion"} - {

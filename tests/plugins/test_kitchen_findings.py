@@ -11,6 +11,7 @@ pytestmark = pytest.mark.scores
 
 CANNOT_TRANSFER = {"rgs", "prior", "rlr"}
 NEED_A_JOINT_SPACE = {"adapter", "cosine", "dualcoop", "local-cosine", "sparc"}
+NEED_A_JOINT_SPACE |= {"linear-probe", "prototype", "tip-adapter"}  # Or else shots.
 
 
 def unseen_rows(methods, dataset="kitchen", **choices):

@@ -88,7 +88,9 @@ def test_all_skips_what_a_dataset_lacks():
     skipped = {o.method: o.reason for o in results.outcomes if o.status != "done"}
     joint = {method for method, reason in skipped.items() if "one joint space" in reason}
     assert joint == {"adapter", "cosine", "dualcoop", "local-cosine", "sparc"}
-    assert set(skipped) - joint == {"taep-c", "taep-h"}
+    few_shot = {method for method, reason in skipped.items() if "by its shots" in reason}
+    assert few_shot == {"linear-probe", "prototype", "tip-adapter"}
+    assert set(skipped) - joint - few_shot == {"taep-c", "taep-h"}
     assert not results.failures
     assert "taep-h skipped: needs the label similarity 'hierarchy'" in results.table()
 
