@@ -51,7 +51,11 @@ def method_sweeps(results: Results, measures: list[MeasureRecord]) -> Iterator[P
 def protocol_sweeps(results: Results, measures: list[MeasureRecord]) -> Iterator[Plot]:
     """On one dataset, view and embedding: a curve for each method under each swept protocol."""
     variants = protocol_variants(results.outcomes, results.manifest)
-    methods = {own[0].method: own for own in by_method(results.outcomes)}
+    # A skipped run has the marks of its class, which a fit may have set otherwise.
+    methods = {
+        own[0].method: [trial for trial in own if trial.status == "done"] or own
+        for own in by_method(results.outcomes)
+    }
     for parameter in _swept(list(variants.values())):
         names = {
             protocol: _with_others(variant.family, variant, parameter)
