@@ -1,6 +1,6 @@
 # Every target sets up .venv first, so a fresh clone needs only Python 3.11+ and make.
 PYTHON ?= python3
-ARGS ?= --method jlre --protocol lfs
+ARGS ?= --method jlre --protocol lfs --jobs 3
 BIN := .venv/bin
 READY := .venv/.ready
 LIBRARIES ?= .venv-libraries

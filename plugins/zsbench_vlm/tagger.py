@@ -50,11 +50,25 @@ def shares(x: Array, words: Array, background: Array, scale: float | None) -> Ar
     return (own / (own + rivals[:, None])).reshape(*x.shape[:-1], len(words))
 
 
+def fine_grid(regions: zsbench.Instances) -> tuple[int, int] | None:
+    """Their grid, if two by two of them are less than the whole."""
+    return regions.grid if regions.grid and min(regions.grid) > 2 else None
+
+
 def wider_windows(x: Array, grid: tuple[int, int]) -> Array:
     """The direction of each two by two neighbouring regions, which holds a larger thing whole."""
     cells = x.reshape(len(x), *grid, -1)
     pairs = cells[:, :-1] + cells[:, 1:]
     return unit_length(pairs[:, :, :-1] + pairs[:, :, 1:]).reshape(len(x), -1, x.shape[-1])
+
+
+def best_around(wider: Array, grid: tuple[int, int]) -> Array:
+    """For each region, the best value of the wider windows that hold it."""
+    count, _, labels = wider.shape
+    cells = wider.reshape(count, grid[0] - 1, grid[1] - 1, labels)
+    cells = np.pad(cells, [(0, 0), (1, 1), (1, 1), (0, 0)])
+    pairs = np.maximum(cells[:, :-1], cells[:, 1:])
+    return np.maximum(pairs[:, :, :-1], pairs[:, :, 1:]).reshape(count, -1, labels)
 
 
 @dataclass
@@ -117,8 +131,8 @@ class Tagger(zsbench.Method):
         best = np.empty((len(regions), len(words)))
         for rows, x, valid in self._batches(regions, words):
             best[rows] = (self._shares(x, words) * valid[..., None]).max(axis=1)
-            if regions.grid and min(regions.grid) > 2:
-                wider = self._shares(wider_windows(x, regions.grid), words).max(axis=1)
+            if grid := fine_grid(regions):
+                wider = self._shares(wider_windows(x, grid), words).max(axis=1)
                 best[rows] = (best[rows] + wider) / 2
         return best
 
@@ -131,9 +145,17 @@ class Tagger(zsbench.Method):
         return found
 
     def score_regions(self, instances: zsbench.Instances, labels: zsbench.Labels) -> Array:
-        if instances.regions is None:
+        """A region counts with the best wider window around it, so that no stray spot wins."""
+        regions, words = instances.regions, unit_length(labels.embeddings)
+        if regions is None:
             raise zsbench.Unsupported("the instances have no regions")
-        return self.score_steps(instances.regions, labels)
+        if not (grid := fine_grid(regions)):
+            return self.score_steps(regions, labels)
+        found = np.empty((len(regions), regions.steps, len(labels)), np.float32)
+        for rows, x, _ in self._batches(regions, words):
+            around = best_around(self._shares(wider_windows(x, grid), words), grid)
+            found[rows] = self.curve.probabilities((self._shares(x, words) + around) / 2)
+        return found
 
     def _shares(self, x: Array, words: Array) -> Array:
         return shares(x, words, self.background, self.curve.scale)

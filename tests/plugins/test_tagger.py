@@ -57,6 +57,18 @@ def test_the_score_is_the_mean_of_the_shares_in_the_whole_and_the_best_parts(par
     np.testing.assert_allclose(method.score(test, labels), expected, rtol=1e-4)
 
 
+def test_a_region_is_scored_with_the_best_wider_window_that_holds_it():
+    method, labels, test = fitted(samples.joint_dataset(**PARTS["regions"]))
+    x, corners = unit_parts(test.regions)[0], [[i, i + 1, i + 3, i + 4] for i in (0, 1, 3, 4)]
+
+    def own(regions):
+        return share(unit_length(x[regions].sum(axis=0)), labels.embeddings, method.background)
+
+    around = [np.max([own(some) for some in corners if r in some], axis=0) for r in range(9)]
+    expected = [(own([r]) + around[r]) / 2 for r in range(9)]
+    np.testing.assert_allclose(method.score_regions(test, labels)[0], expected, rtol=1e-4)
+
+
 def test_a_label_alone_scores_as_it_does_among_the_others():
     method, labels, test = fitted(samples.joint_dataset(**PARTS["regions"]))
     alone = method.score(test, labels.take([3]))

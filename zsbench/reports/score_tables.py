@@ -28,7 +28,7 @@ from zsbench.store.runs import Store
 _PAPERS_NAMES = {"unseen": "ZSL", "gzsl": "GZSL"}
 _NO_INTERVAL = (
     "Nothing is bold where the trials give no interval, as with only one. "
-    "`zsbench report --interval general` resamples the labels and instances instead."
+    "For the main tables, `zsbench report --interval general` resamples labels and instances."
 )
 
 
