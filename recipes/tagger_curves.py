@@ -9,9 +9,11 @@ It reads every fourth picture of Corel5k, and the training rows of the open suit
 regions, so the curve for regions comes from Corel5k alone. VOC and Reuters are kept for judging.
 """
 
+import shutil
 import sys
 import tarfile
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -28,13 +30,12 @@ LEAST_PICTURES = 8
 
 
 def sample(archive: str, out: str) -> None:
-    pictures = Path(out, "pictures")
-    pictures.mkdir(parents=True)
-    with tarfile.open(archive) as packed:
-        table = pd.read_csv(packed.extractfile("corel5k/labels.csv"))[::4].dropna()
-        wanted = {f"corel5k/pictures/{name}" for name in table["id"]}
-        for member in (member for member in packed if member.name in wanted):
-            (pictures / Path(member.name).name).write_bytes(packed.extractfile(member).read())
+    with tarfile.open(archive) as packed, TemporaryDirectory() as scratch:
+        packed.extractall(scratch, filter="data")
+        table = pd.read_csv(Path(scratch, "corel5k/labels.csv"))[::4].dropna()
+        Path(out, "pictures").mkdir(parents=True)
+        for name in table["id"]:
+            shutil.copy(Path(scratch, "corel5k/pictures", name), Path(out, "pictures"))
     lists = table["labels"].str.split(";")
     counts = lists.explode().value_counts()
     table["labels"] = [";".join(n for n in names if counts[n] >= LEAST_PICTURES) for names in lists]
@@ -48,7 +49,7 @@ def evidence_and_truth(
         dataset = dataset.with_rows(dataset.partition != "test")
     instances = dataset.instances if with_regions else dataset.instances.with_views({})
     tagger = Tagger()
-    background = zsbench.background_vectors(instances.space)
+    background = zsbench.background_vectors(str(instances.space))
     tagger.load_state({"background": background, "constants": list(Curve(scale))})
     labels = labels_of(dataset, next(iter(dataset.embeddings)), np.zeros(len(dataset.labels)))
     return tagger.evidence(instances, labels), dataset.targets == 1
@@ -89,11 +90,15 @@ def learn(corel_file: str) -> None:
     ):
         _, curve = max(fitted(datasets, with_regions, scale) for scale in SCALES)
         instances = datasets[0].instances
+        regions = instances.regions if with_regions else None
         lines += ["", "[[curve]]", f'space = "{instances.space}"']
-        lines.append(f"regions = {instances.regions.steps if with_regions else 0}")
+        lines.append(f"regions = {0 if regions is None else regions.steps}")
         lines += [f"{name} = {value:.4g}" for name, value in curve._asdict().items()]
     CURVES.write_text("\n".join(lines) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":
-    {"sample": sample, "learn": learn}[sys.argv[1]](*sys.argv[2:])
+    if sys.argv[1] == "sample":
+        sample(*sys.argv[2:])
+    else:
+        learn(*sys.argv[2:])

@@ -86,7 +86,7 @@ def judged(dataset: zsbench.Dataset, videos: dict[str, Video], method: str, tria
     model = zsbench.fit(method, dataset, protocol="ifs", trial=trial, threads=1)
     rows = InstanceFirst().split(dataset, zsbench.Draw(0, trial)).test
     places = {name: place for place, name in enumerate(videos)}
-    test = dataset.instances.take(sorted(rows, key=lambda row: places[dataset.ids[row]]))
+    test = dataset.instances.take(sorted(rows, key=lambda row: places[str(dataset.ids[row])]))
     truth = np.vstack([videos[name].truth(dataset.labels) for name in test.ids])
     segments = [videos[name].segments(n) for name, n in zip(test.ids, test.lengths, strict=True)]
     figures = []

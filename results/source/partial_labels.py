@@ -10,5 +10,5 @@ print("| method |", " | ".join(f"{share:.0%}" for share in shares), "|")
 print("| --- |" + " --: |" * len(shares))
 for name in dict.fromkeys(row.name for row in rows):
     own = sorted((row for row in rows if row.name == name), key=lambda row: row.protocol)
-    scores = (f"{100 * row.mean:.1f} ± {100 * row.sem:.1f}" for row in own)
+    scores = (f"{100 * (row.mean or 0):.1f} ± {100 * (row.sem or 0):.1f}" for row in own)
     print(f"| {name}{' §' if own[0].open_vocabulary else ''} |", " | ".join(scores), "|")

@@ -15,7 +15,7 @@ from PIL import Image
 
 from zsbench import Array, unit_length
 from zsbench.encoders.catalogue import load_picture_encoder
-from zsbench.encoders.joint import probe_in_windows
+from zsbench.encoders.joint import JointPictures, probe_in_windows
 from zsbench.encoders.pictures import windows
 from zsbench.importers.datasets.voc import read_voc
 from zsbench.importers.vectors import Aliases, embed_labels
@@ -29,6 +29,7 @@ PICTURES, RESAMPLES = 400, 500
 @torch.inference_mode()
 def regions_of(model: str, files: list[Path], kept: Path) -> dict[int, Array]:
     encoder = load_picture_encoder(model)
+    assert isinstance(encoder, JointPictures)
     if not kept.exists():
         batches = (encoder.batch([encoder.prepare(Image.open(f).convert("RGB"))]) for f in files)
         np.save(kept, torch.cat([encoder.vision(**b).last_hidden_state for b in batches]).half())
@@ -65,12 +66,11 @@ def main(voc: Path, folder: Path) -> None:
         scores[name] = local_cosines(regions_of(model, files, folder / f"{name}.npy"), words)
 
     def table(some: Array) -> pd.DataFrame:
-        return pd.DataFrame(
-            {
-                name: {k: 100 * LabelMAP().compute(v[some], targets[some]) for k, v in own.items()}
-                for name, own in scores.items()
-            }
-        )
+        found = {
+            name: {size: LabelMAP().compute(x[some], targets[some]) for size, x in own.items()}
+            for name, own in scores.items()
+        }
+        return 100 * pd.DataFrame(found)
 
     resampled = (table(some) for some in rng.integers(PICTURES, size=(RESAMPLES, PICTURES)))
     leads = [own["siglip2"] - own["siglip"] for own in resampled]

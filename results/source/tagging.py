@@ -18,11 +18,11 @@ from zsbench_vlm.tagger import Tagger
 STRANGERS = ("giraffe", "volcano")
 
 
-def f1(given: zsbench.Array, targets: zsbench.Array) -> tuple[float, float]:
+def f1(given: zsbench.Array, targets: zsbench.Array) -> zsbench.Array:
     """Micro-F1 and macro-F1 in percent, without the ignored cells."""
     given, present = given & (targets >= 0), targets == 1
     hits, sizes = 200 * (given & present).sum(axis=0), given.sum(axis=0) + present.sum(axis=0)
-    return hits.sum() / sizes.sum(), np.mean(hits / sizes)
+    return np.array([hits.sum() / sizes.sum(), np.mean(hits / sizes)])
 
 
 def judge(file: str) -> None:
@@ -35,15 +35,18 @@ def judge(file: str) -> None:
     task = zsbench.Task(
         train=nothing, val=nothing, sparse_train=no_targets, sparse_val=no_targets, labels=labels
     )
-    tagger = zsbench.fit_method(Tagger(), task)
+    tagger = Tagger()
+    tagger.fit(task)
     scores = tagger.score(instances, labels)
     print(f"\n{data.name}: {len(data):,} instances, threshold {tagger.threshold}")
     for name, own in ("tagger", scores), ("local-cosine", LocalCosine().score(instances, labels)):
-        skipped, absent = (LabelMAP().compute(own, t) for t in (targets, targets.clip(0)))
+        skipped, absent = (LabelMAP().compute(own, t) or 0 for t in (targets, targets.clip(0)))
         print(f"{name}: L-MAP {100 * skipped:.2f}, or {100 * absent:.2f} with ignored=absent")
 
     lines = np.arange(1, 100) / 100
-    table = pd.DataFrame([f1(scores > t, targets) for t in lines], lines, ["micro", "macro"])
+    table = pd.DataFrame(
+        np.array([f1(scores > t, targets) for t in lines]), lines, ["micro", "macro"]
+    )
     print("F1, micro and macro:", np.round(f1(scores > tagger.threshold, targets), 1))
     print("with ignored=absent:", np.round(f1(scores > tagger.threshold, targets.clip(0)), 1))
     print("at the best threshold:", table.max().round(1).to_dict(), table.idxmax().to_dict())

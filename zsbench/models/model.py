@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from zsbench._utils.errors import InputError
 from zsbench._utils.files import AnyPath, expanded
-from zsbench.calibration import Calibration
+from zsbench.calibration import Calibration, Deciding
 from zsbench.core.arrays import Array
 from zsbench.core.dataset import Dataset, StepsAxis
 from zsbench.core.instances import Instances
@@ -24,7 +24,6 @@ from zsbench.models.form import in_form
 from zsbench.models.inputs import Inputs, as_path, as_texts, sort_inputs
 from zsbench.models.labels import AskedLabels, LabelNames, OtherWords, candidate_labels
 from zsbench.models.predict import (
-    Deciding,
     Decisions,
     Fitted,
     OwnCalibration,

@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from zsbench._utils.errors import InputError, Unsupported, plugin_code
+from zsbench.calibration import Deciding
 from zsbench.core.arrays import Array
 from zsbench.core.dataset import Recipe, Wording
 from zsbench.core.instances import Instances, through_view
@@ -29,7 +30,6 @@ from zsbench.models.inputs import Inputs
 from zsbench.models.labels import AskedLabels
 from zsbench.models.originals import TEXTS_IN_A_PART, Part, are_media, in_parts, regions_view
 from zsbench.models.predict import (
-    Deciding,
     Decisions,
     Fitted,
     OwnCalibration,

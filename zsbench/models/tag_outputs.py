@@ -14,6 +14,7 @@ import numpy as np
 
 from zsbench._utils.errors import Unsupported, plugin_code
 from zsbench._utils.files import atomic_path, cache_folder, write_text
+from zsbench.calibration import Deciding
 from zsbench.core.arrays import IGNORED, PRESENT, Array
 from zsbench.core.dataset import Dataset, Recipe
 from zsbench.core.instances import View
@@ -23,7 +24,7 @@ from zsbench.encoders.kinds import DEFAULT_FPS
 from zsbench.importers.sources.source import FeatureSource
 from zsbench.importers.staging import Staging, segment_bounds
 from zsbench.models.originals import Part
-from zsbench.models.predict import Deciding, Predictions, scores_text
+from zsbench.models.predict import Predictions, scores_text
 from zsbench.models.tag import Tagging
 from zsbench.registry.specs import format_value, join_spec
 from zsbench.reports.html.gallery import NOWHERE, Gallery, Originals

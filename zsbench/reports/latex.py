@@ -12,7 +12,8 @@ _NEEDS = r"% Needs \usepackage{booktabs}. With graphicx, a table that is too wid
 
 def latex_tables(tables: Sequence[Table]) -> str:
     """A line of the key stands under the first table that needs it, and later ones point there."""
-    texts, labels = [], []
+    texts: list[str] = []
+    labels: list[str] = []
     first_under: dict[str, str] = {}
     for table in tables:
         label = _label(table, labels)

@@ -167,7 +167,7 @@ def _test_rows(target: Dataset, dev: bool) -> Dataset:
     """All its rows, unless it has a test partition. Under `dev`, some others stand in for them."""
     rows = target.rows_in("test")
     if not dev:
-        return target.with_rows(target.partition == "test") if len(rows) else target
+        return target.with_rows(np.asarray(target.partition) == "test") if len(rows) else target
     if len(rows) in (0, len(target)):
         raise InputError(
             "--dev leaves nothing to test on: all instances of the second are test instances. "
@@ -273,7 +273,7 @@ def _notes(
             f"text, file or group: {recurring:,}."
         )
     kept, unused = joined.instances, []
-    for dataset, used in [(source, embeddings.values()), (target, embeddings.keys())]:
+    for dataset, used in [(source, set(embeddings.values())), (target, set(embeddings))]:
         unused += [f"view {name}" for name in dataset.instances.views if name not in kept.views]
         unused += [f"{name} label vectors" for name in dataset.embeddings if name not in used]
         unused += [

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -94,7 +94,9 @@ def _with_others(name: str, variant: Variant, parameter: str) -> str:
 
 def _number(text: str) -> float | None:
     value = parse_value(text) if text else None
-    return float(value) if type(value) in (int, float) and math.isfinite(value or 0) else None
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return float(value) if math.isfinite(value) else None
 
 
 def _plot(
@@ -132,7 +134,8 @@ def _draw(parameter: str, curves: dict[str, list[Point]], measure: MeasureRecord
         placed = sorted((places[p.value], p.mean, p.sem) for p in points if p.value in places)
         if len(placed) > 1:
             x, means, sems = zip(*placed, strict=True)
-            style = look(index) | {"linestyle": "-" if is_numeric else "none", "capsize": 2}
+            style: dict[str, Any] = look(index) | {"capsize": 2}
+            style["linestyle"] = "-" if is_numeric else "none"
             if is_numeric and len(set(means)) == 1:
                 style |= {"linestyle": "--", "marker": "", "linewidth": 1.2}
             key[name] = ax.errorbar(x, means, sems if any(sems) else None, **style)[0]

@@ -105,7 +105,7 @@ class Page:
             yield found
 
     def _datasets_side_by_side(self) -> list[Table]:
-        tables = []
+        tables: list[Table] = []
         for own in grouped(self.results.outcomes, lambda outcome: outcome.protocol):
             if len(by_protocol(own)) > 1:
                 chosen = {"outcomes": own, "measures": self.plots.headline(own), "layout": "paper"}
