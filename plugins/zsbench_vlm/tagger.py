@@ -107,7 +107,7 @@ class Tagger(zsbench.Method):
         """If each answer is at least that likely, so are all together, however rare the label."""
         if not self.calibrated:
             raise zsbench.Unsupported(
-                "it is not calibrated for this backbone and these regions, so give --threshold"
+                "it is not calibrated for this backbone, regions or prompts, so give --threshold"
             )
         return precision
 

@@ -53,6 +53,15 @@ def test_a_class_in_a_file_gives_features_regions_label_vectors_and_tags(album):
     assert tagged["label"].tolist() == ["red", "blue", "green", "yellow"] * 2
 
 
+def test_tag_decides_through_a_class_in_a_file_that_it_is_given(album):
+    with pytest.raises(zsbench.InputError, match=r"cannot tell apart\. Give -k"):
+        zsbench.tag("album", ["blue"], backbone=SPEC)
+    edit("np.zeros((len(texts), 3))", "np.sin([[len(text), 1, 2] for text in texts]) / 100")
+    assert len(zsbench.tag("album", ["blue"], backbone=SPEC, threshold=0)) == 8
+    with pytest.raises(zsbench.Unsupported, match="class in a file"):
+        zsbench.background_vectors(SPEC)
+
+
 def test_tag_does_without_regions_if_the_encoder_has_none(album):
     edit("def encode_regions", "def unused")
     assert zsbench.tag("album", ["blue", "red"], backbone=SPEC, k=1)["label"][0] == "red"

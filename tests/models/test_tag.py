@@ -109,6 +109,9 @@ def test_it_says_when_probabilities_are_not_calibrated(tag, tiny, caplog):
     assert "not calibrated" not in caplog.text
     tag("one cat", backbone=tiny("sentences"))
     assert "not calibrated" in caplog.text
+    caplog.clear()
+    tag(prompt="one {}")
+    assert "not calibrated" in caplog.text
 
 
 def test_a_long_text_is_read_whole_but_ranked_by_its_start(tag, tiny, caplog):

@@ -130,4 +130,4 @@ def test_bfloat16_runs(spec):
 @pytest.mark.parametrize("name", ["own", "paper"])
 def test_search_spaces_hold_valid_values(spec, name):
     method = choose("method", spec)
-    assert bool(space_of(method, name)) != (method.plugin.floor or spec == "cosine")
+    assert bool(space_of(method, name)) != (method.plugin.floor or spec in ("cosine", "tagger"))

@@ -18,7 +18,8 @@ SIZES = {
 }
 
 # The open suite brings its data, and the stored results show that its studies run.
-NEEDING_DATA = [name for name in built_in_studies() if name not in ("open-suite", "nlupp-transfer")]
+ON_THE_SUITE = ("open-suite", "nlupp-transfer", "few-shot")
+NEEDING_DATA = [name for name in built_in_studies() if name not in ON_THE_SUITE]
 
 
 def stand_in(name):

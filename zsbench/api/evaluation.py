@@ -150,7 +150,8 @@ def evaluate(
         scenario = "gzsl" if needs_both_sides(asked[0].plugin) else "unseen"
     elif not scenario and scored.seen.all():
         scenario = "gzsl"
-    measures = choose_measures(read_study(None, {"scenario": scenario, "metric": metric or None}))
+    chosen = {"scenario": scenario or None, "metric": metric or None}
+    measures = choose_measures(read_study(None, chosen))
     one_value = one_value and len(measures) == 1  # `all` stands for several.
     found = measure_scored(scored, measures, intervals and not one_value)
     return found.values["scores"][measures[0].key].value if one_value else found

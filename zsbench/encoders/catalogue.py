@@ -6,6 +6,7 @@ goes through `refuse_stored_code` first.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from zsbench._utils.errors import InputError, Unsupported, plugin_code, require_extra
@@ -16,10 +17,10 @@ from zsbench.encoders.base import PictureEncoder, TextEncoder
 from zsbench.encoders.kinds import SYNTHETIC_SPACE
 from zsbench.encoders.names import Spelling, lasting_name
 from zsbench.encoders.plugin import has_method
-from zsbench.registry.plugin_files import has_run
 
 _JOINT = ("clip", "siglip", "siglip2")
 _PICTURE_SIDES = tuple(f"{kind}_vision_model" for kind in _JOINT)
+_named: ContextVar[str | None] = ContextVar("named", default=None)
 
 
 def pinned(name: str) -> str:
@@ -115,9 +116,19 @@ def text_encoder(space: str, device: str = "cpu") -> TextEncoder:
 
 
 @contextmanager
+def named_by_user(space: str) -> Iterator[None]:
+    """Within this, a method may load that one encoder even if it is a class in a file."""
+    token = _named.set(space)
+    try:
+        yield
+    finally:
+        _named.reset(token)
+
+
+@contextmanager
 def for_a_method(space: str) -> Iterator[None]:
     """Around the loading of a space's text side. It runs no file that the user has not named."""
-    if (file := Spelling.of(space).file) and not has_run(file):
+    if Spelling.of(space).file and space != _named.get():
         raise Unsupported(
             f"it needs the text encoder of its space, but {space} is a class in a file, which a "
             "dataset cannot make zsbench run. Install that encoder as a plugin, and import again"

@@ -130,8 +130,8 @@ class OwnCalibration:
         self.method, self.name = method, name
         if not method.calibrated:
             log.warning(
-                "the probabilities of %s are not calibrated for this backbone: look at some "
-                "answers before you trust them or the threshold",
+                "the probabilities of %s are not calibrated for this backbone, regions or prompts: "
+                "look at some answers before you trust them or the threshold",
                 name,
             )
 

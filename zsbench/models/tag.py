@@ -19,7 +19,7 @@ from zsbench.core.targets import SparseTargets
 from zsbench.core.task import Labels, Task, folded
 from zsbench.encoders.base import TextEncoder, checked_prompts
 from zsbench.encoders.cache import Cache, text_cache
-from zsbench.encoders.catalogue import has_regions, is_joint, pinned
+from zsbench.encoders.catalogue import has_regions, is_joint, named_by_user, pinned
 from zsbench.encoders.kinds import DEFAULT_ENCODER, DEFAULT_JOINT_MODEL
 from zsbench.encoders.vocabulary import everyday_words, packaged_vectors
 from zsbench.importers.features import cache_of_texts, encode_texts, extract_media
@@ -156,12 +156,13 @@ class Tagging:
             sparse_val=no_targets,
             labels=self.labels,
         )
-        with plugin_code(f"method {self.chosen.spec} failed"):
+        with plugin_code(f"method {self.chosen.spec} failed"), named_by_user(self.backbone):
             try:
                 method = fit_method(self.chosen.plugin, task)
                 _check_labels(method, nothing, self.labels)
             except Unsupported as reason:
-                raise InputError(f"{self.chosen.spec} cannot tag this: {reason}") from None
+                advice = ". Give -k for a ranking" if self.chosen.spec == _TAGGER else ""
+                raise InputError(f"{self.chosen.spec} cannot tag this: {reason}{advice}") from None
         return Fitted(method, task.seed)
 
     @cached_property
@@ -178,6 +179,8 @@ class Tagging:
             return Decisions(self.labels, k or _USUAL_K, threshold=threshold)
         if threshold is not None and not 0 <= threshold <= 1:
             raise InputError(f"--threshold is a probability from 0 to 1, not {threshold:g}")
+        if self.prompts:  # They move all of a label's cosines, and not the background's.
+            method.calibrated = False
         calibration = OwnCalibration(method, spec)
         return Decisions(self.labels, k or 0, calibration, k is None, min_precision, threshold)
 

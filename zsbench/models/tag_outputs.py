@@ -193,7 +193,7 @@ class GalleryFile:
         if not isinstance(method, Deciding):
             notes.append("Scores rank labels, and are not probabilities.")
         elif not method.calibrated:
-            notes.append("The probabilities are not calibrated for this backbone.")
+            notes.append("The probabilities are not calibrated for these settings.")
         originals = Originals(
             source.names or [],
             source.texts or [],

@@ -64,11 +64,6 @@ def file_of(module: str) -> PluginFile | None:
     return _loaded.get(module)
 
 
-def has_run(path: Path) -> bool:
-    """Whether a spec has named that file already."""
-    return any(file.path == path.resolve() for file in _loaded.values())
-
-
 def import_file(file: PluginFile) -> ModuleType:
     """Import a file as Python would run it, with its neighbours importable; again if edited."""
     # A name of its own, because two files may share a stem, or share it with a library.
