@@ -14,9 +14,11 @@ import sys
 import tarfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
@@ -42,17 +44,26 @@ def sample(archive: str, out: str) -> None:
     table[["id", "labels"]].to_csv(Path(out, "labels.csv"), index=False)
 
 
-def evidence_and_truth(
-    dataset: zsbench.Dataset, with_regions: bool, scale: float
-) -> tuple[zsbench.Array, zsbench.Array]:
+class Case(NamedTuple):
+    """Three (instances, labels) matrices."""
+
+    evidence: zsbench.Array
+    commonness: zsbench.Array
+    truth: zsbench.Array
+
+
+def case_of(dataset: zsbench.Dataset, with_regions: bool, scale: float) -> Case:
     if dataset.partition is not None:
         dataset = dataset.with_rows(dataset.partition != "test")
     instances = dataset.instances if with_regions else dataset.instances.with_views({})
     tagger = Tagger()
-    background = zsbench.background_vectors(str(instances.space))
-    tagger.load_state({"background": background, "constants": list(Curve(scale))})
+    background, uses = zsbench.background_words(str(instances.space))
+    tagger.load_state({"background": background, "uses": uses, "constants": list(Curve(scale))})
     labels = labels_of(dataset, next(iter(dataset.embeddings)), np.zeros(len(dataset.labels)))
-    return tagger.evidence(instances, labels), dataset.targets == 1
+    evidence = tagger.evidence(instances, labels)
+    # The everyday words name what pictures show, and not what texts are about.
+    commonness = 0 if dataset.data_kind == "text" else tagger.commonness(labels)
+    return Case(evidence, np.broadcast_to(commonness, evidence.shape), dataset.targets == 1)
 
 
 def mean_f1(given: zsbench.Array, truth: zsbench.Array) -> float:
@@ -65,15 +76,16 @@ def fitted(
     datasets: list[zsbench.Dataset], with_regions: bool, scale: float
 ) -> tuple[float, Curve]:
     """The curve at one scale, after its mean of L-MAP and F1. Each dataset counts the same."""
-    cases = [evidence_and_truth(dataset, with_regions, scale) for dataset in datasets]
-    shares = np.concatenate([own.ravel() for own, _ in cases]).clip(1e-12, 1 - 1e-12)
-    regression = LogisticRegression(C=1e9).fit(
-        np.log(shares / (1 - shares))[:, None],
-        np.concatenate([truth.ravel() for _, truth in cases]),
-        np.concatenate([np.full(own.size, len(shares) / own.size) for own, _ in cases]),
+    cases = [case_of(dataset, with_regions, scale) for dataset in datasets]
+    shares, commonness, present = (
+        np.concatenate(own, axis=None) for own in zip(*cases, strict=True)
     )
-    curve = Curve(scale, regression.coef_.item(), regression.intercept_.item())
-    scored = [(curve.probabilities(own), truth) for own, truth in cases]
+    weights = [np.full(case.truth.size, len(shares) / case.truth.size) for case in cases]
+    features = np.column_stack([logit(shares.clip(1e-12, 1 - 1e-12)), commonness])
+    regression = LogisticRegression(C=1e9).fit(features, present, np.concatenate(weights))
+    slope, prior = regression.coef_[0]
+    curve = Curve(scale, slope, regression.intercept_.item(), prior)
+    scored = [(curve.probabilities(case.evidence, case.commonness), case.truth) for case in cases]
     f1 = [np.mean([mean_f1(own > line, truth) for own, truth in scored]) for line in THRESHOLDS]
     l_map = np.mean([average_precision_score(truth, own) for own, truth in scored])
     return (max(f1) + l_map) / 2, curve._replace(threshold=THRESHOLDS[np.argmax(f1)])

@@ -31,18 +31,23 @@ load loop mine miniature motif opening photo picture product queen release snaps
 surface system topping universe video wash weather wind world"""
 
 
-def words_for_things(tags: set[str], wordnet: Path) -> set[str]:
-    """Those whose first sense is a thing, or that mean one in a quarter of their counted uses."""
-    nouns = [line.split() for line in (wordnet / "data.noun").read_text().splitlines()]
-    kinds = {fields[0]: int(fields[1]) for fields in nouns if fields[2:3] == ["n"]}
-    index = [line.split() for line in (wordnet / "index.noun").read_text().splitlines()]
-    first = {f[0]: kinds[f[-int(f[2])]] for f in index if f[1:2] == ["n"]}
+def counted_uses(wordnet: Path) -> dict[str, Counter[str]]:
+    """How often WordNet's tagged texts use each word as a thing, another noun, or no noun."""
     uses: dict[str, Counter[str]] = defaultdict(Counter)
     for line in (wordnet / "cntlist.rev").read_text().splitlines():
         key, _, count = line.split()
         word, part_of_speech, kind, *_ = key.replace("%", ":").split(":")
         use = "other" if part_of_speech != "1" else "thing" if int(kind) in THINGS else "noun"
-        uses[word][use] += int(count)
+        uses[word.replace("_", " ")][use] += int(count)
+    return uses
+
+
+def words_for_things(tags: set[str], wordnet: Path, uses: dict[str, Counter[str]]) -> set[str]:
+    """Those whose first sense is a thing, or that mean one in a quarter of their counted uses."""
+    nouns = [line.split() for line in (wordnet / "data.noun").read_text().splitlines()]
+    kinds = {fields[0]: int(fields[1]) for fields in nouns if fields[2:3] == ["n"]}
+    index = [line.split() for line in (wordnet / "index.noun").read_text().splitlines()]
+    first = {f[0].replace("_", " "): kinds[f[-int(f[2])]] for f in index if f[1:2] == ["n"]}
 
     def is_thing(word: str) -> bool:
         if word not in first or first[word] == PEOPLE:
@@ -52,14 +57,16 @@ def words_for_things(tags: set[str], wordnet: Path) -> set[str]:
             return 4 * counts["other"] <= 3 * counts.total()
         return 4 * counts["thing"] >= counts.total() > 0
 
-    return {tag for tag in tags if is_thing(tag.replace(" ", "_"))}
+    return set(filter(is_thing, tags))
 
 
 def main(checkout: str, wordnet: str, *models: str) -> None:
     one, other = (set(Path(checkout, name).read_text().splitlines()) for name in LISTS)
-    kept = words_for_things(one & other, Path(wordnet))
+    uses = counted_uses(Path(wordnet))
+    kept = words_for_things(one & other, Path(wordnet), uses)
     words = sorted(kept - set(DROPPED.split()) | set(ADDED.split()))
-    (FOLDER / "words.txt").write_text("".join(f"{word}\n" for word in words))
+    lines = (f"{word},{uses[word]['thing'] + uses[word]['noun']}\n" for word in words)
+    (FOLDER / "words.csv").write_text("word,uses\n" + "".join(lines))
     for model in models:
         cache = text_cache(model)
         prompts = cache.card.default_prompts

@@ -58,7 +58,7 @@ from .encoders.base import TextEncoder as TextEncoder
 from .encoders.catalogue import text_encoder as text_encoder
 from .encoders.names import same_space as same_space
 from .encoders.plugin import Encoder as Encoder
-from .encoders.vocabulary import background_vectors as background_vectors
+from .encoders.vocabulary import background_words as background_words
 from .gate.output import Check as Check
 from .importers.scores import read_scores as read_scores
 from .importers.scores import split_of_task as split_of_task

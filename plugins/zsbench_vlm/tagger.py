@@ -10,10 +10,12 @@ import numpy as np
 
 import zsbench
 from zsbench import Array, unit_length
+from zsbench_vlm.cosine import softmax_over_labels
 from zsbench_vlm.directions import directions, unit_steps
 
 CURVES = Path(__file__).with_name("tagger.toml")
 _RIVALS = 50  # The background weighs as much as this many of its average words.
+_NEARNESS = 150  # So sharp that an everyday word is nearly all of its own neighbours.
 
 
 class Curve(NamedTuple):
@@ -23,11 +25,12 @@ class Curve(NamedTuple):
     """None takes, for each vector, one over the deviation of its cosines with the background."""
     slope: float = 1.0
     intercept: float = 0.0
+    prior: float = 0.0
     threshold: float = 0.3
 
-    def probabilities(self, shares: Array) -> Array:
-        """sigmoid(slope logit(share) + intercept), in a form that allows shares of 0 and 1."""
-        odds = np.exp(self.intercept) * shares**self.slope
+    def probabilities(self, shares: Array, commonness: Array) -> Array:
+        """sigmoid(slope logit(share) + prior commonness + intercept), for shares of 0 and 1 too."""
+        odds = np.exp(self.prior * commonness + self.intercept) * shares**self.slope
         return odds / (odds + (1 - shares) ** self.slope)
 
 
@@ -80,9 +83,13 @@ class Tagger(zsbench.Method):
     share in the whole instance. The rest is the share in its best step, or in its best region and
     its best two by two regions.
 
-    A logistic curve turns the score into a probability. The scale, the curve and the threshold were
-    learnt once for the default models. For any other, the scale is one over the deviation of the
-    background's cosines, there is no curve, and the threshold is 0.3.
+    A logistic curve turns the score into a probability. For pictures it also favours common words,
+    since captions seldom name what is everywhere, and the model so gives "person" low cosines. A
+    label is as common as the everyday words nearest to it.
+
+    The scale, the curve and the threshold were learnt once for the default models. For any other,
+    the scale is one over the deviation of the background's cosines, there is no curve, and the
+    threshold is 0.3.
     """
 
     open_vocabulary = True
@@ -91,7 +98,7 @@ class Tagger(zsbench.Method):
 
     def fit(self, task: zsbench.Task) -> None:
         space, regions = zsbench.require_joint_space(task.train, task.labels), task.train.regions
-        self.background = zsbench.background_vectors(space)
+        self.background, self.uses = zsbench.background_words(space)
         learnt = learnt_curve(space, 0 if regions is None else regions.steps)
         self.calibrated, self.constants = learnt is not None, list(learnt or Curve())
 
@@ -112,7 +119,12 @@ class Tagger(zsbench.Method):
         return precision
 
     def score(self, instances: zsbench.Instances, labels: zsbench.Labels) -> Array:
-        return self.curve.probabilities(self.evidence(instances, labels))
+        return self.curve.probabilities(self.evidence(instances, labels), self.commonness(labels))
+
+    def commonness(self, labels: zsbench.Labels) -> Array:
+        """The mean of log10(1 + uses) over the everyday words, under a softmax of their cosines."""
+        cosines = unit_length(labels.embeddings) @ self.background.T
+        return softmax_over_labels(cosines, _NEARNESS) @ np.log10(1 + self.uses)
 
     def evidence(self, instances: zsbench.Instances, labels: zsbench.Labels) -> Array:
         """The mean of the shares in the whole and in the best parts."""
@@ -137,10 +149,10 @@ class Tagger(zsbench.Method):
         return best
 
     def score_steps(self, instances: zsbench.Instances, labels: zsbench.Labels) -> Array:
-        words = unit_length(labels.embeddings)
+        words, common = unit_length(labels.embeddings), self.commonness(labels)
         found = np.empty((len(instances), instances.steps, len(labels)), np.float32)
         for rows, x, valid in self._batches(instances, words):
-            own = self.curve.probabilities(self._shares(x, words))
+            own = self.curve.probabilities(self._shares(x, words), common)
             found[rows] = np.where(valid[..., None], own, np.nan)
         return found
 
@@ -151,10 +163,11 @@ class Tagger(zsbench.Method):
             raise zsbench.Unsupported("the instances have no regions")
         if not (grid := fine_grid(regions)):
             return self.score_steps(regions, labels)
+        common = self.commonness(labels)
         found = np.empty((len(regions), regions.steps, len(labels)), np.float32)
         for rows, x, _ in self._batches(regions, words):
             around = best_around(self._shares(wider_windows(x, grid), words), grid)
-            found[rows] = self.curve.probabilities((self._shares(x, words) + around) / 2)
+            found[rows] = self.curve.probabilities((self._shares(x, words) + around) / 2, common)
         return found
 
     def _shares(self, x: Array, words: Array) -> Array:

@@ -59,7 +59,7 @@ def test_tag_decides_through_a_class_in_a_file_that_it_is_given(album):
     edit("np.zeros((len(texts), 3))", "np.sin([[len(text), 1, 2] for text in texts]) / 100")
     assert len(zsbench.tag("album", ["blue"], backbone=SPEC, threshold=0)) == 8
     with pytest.raises(zsbench.Unsupported, match="class in a file"):
-        zsbench.background_vectors(SPEC)
+        zsbench.background_words(SPEC)
 
 
 def test_tag_does_without_regions_if_the_encoder_has_none(album):

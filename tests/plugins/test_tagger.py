@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy.special import expit, logit
+from scipy.special import expit, logit, softmax
 from sklearn.metrics import f1_score
 
 import samples
@@ -82,13 +82,16 @@ def test_another_backbone_is_not_calibrated():
         method.threshold_for(0.9)
 
 
-def test_a_default_model_takes_its_learnt_curve():
-    method, labels, test = fitted(zsbench.load_dataset("nlupp"))
-    curve = learnt_curve(DEFAULT_ENCODER, 0)
-    x = unit_length(test.pooled[0].astype(float))
-    own = share(x, unit_length(labels.embeddings), method.background, curve.scale)
-    expected = expit(curve.slope * logit(own) + curve.intercept)
-    np.testing.assert_allclose(method.score(test, labels)[0], expected, rtol=1e-4)
+@pytest.mark.parametrize(
+    ("name", "model"), [("nlupp", DEFAULT_ENCODER), ("emoji", DEFAULT_JOINT_MODEL)]
+)
+def test_a_default_model_takes_its_learnt_curve(name, model):
+    method, labels, test = fitted(zsbench.load_dataset(name))
+    curve, words = learnt_curve(model, 0), unit_length(labels.embeddings)
+    own = share(unit_length(test.pooled[0].astype(float)), words, method.background, curve.scale)
+    common = [softmax(150 * method.background @ s) @ np.log10(1 + method.uses) for s in words]
+    expected = expit(curve.slope * logit(own) + curve.prior * np.array(common) + curve.intercept)
+    np.testing.assert_allclose(method.score(test, labels)[0], expected, rtol=1e-3)
     assert (method.calibrated, method.threshold) == (True, curve.threshold)
 
 

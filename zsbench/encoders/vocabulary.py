@@ -1,5 +1,6 @@
 """The everyday words that come with the package, and their vectors."""
 
+import csv
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -26,8 +27,18 @@ class WordVectors(NamedTuple):
     """One for each of `everyday_words()`."""
 
 
+class Background(NamedTuple):
+    vectors: Array
+    uses: Array
+
+
 def everyday_words() -> list[str]:
-    return (FOLDER / "words.txt").read_text(encoding="utf-8").splitlines()
+    return list(_uses())
+
+
+def _uses() -> dict[str, int]:
+    with (FOLDER / "words.csv").open(encoding="utf-8", newline="") as file:
+        return {row["word"]: int(row["uses"]) for row in csv.DictReader(file)}
 
 
 def packaged_vectors(space: str) -> WordVectors | None:
@@ -40,22 +51,24 @@ def packaged_vectors(space: str) -> WordVectors | None:
     return None
 
 
-def background_vectors(space: str) -> Array:
-    """Unit vectors of everyday words in a joint space, against which a label can be measured.
+def background_words(space: str) -> Background:
+    """Everyday words in a joint space, against which a label can be measured.
 
-    Those of the default models come with zsbench. Any other model embeds, once, about 150 of the
-    words that it knows. Raises `Unsupported` if that model cannot be loaded.
+    It gives their unit `vectors`, and their `uses` as nouns in WordNet's tagged texts. The vectors
+    of the default models come with zsbench. Any other model embeds, once, about 150 of the words
+    that it knows. Raises `Unsupported` if that model cannot be loaded.
     """
+    uses = _uses()
     if packaged := packaged_vectors(space):
-        return packaged.vectors
+        return Background(packaged.vectors, np.array([*uses.values()]))
     with for_a_method(space):
-        cache = text_cache(space)
+        cache, words = text_cache(space), list(uses)
         prompts = cache.card.default_prompts
-        words = everyday_words()
         known = cache.recalled(lambda encoder: list(filter(encoder.knows, words)), "known", words)
         sample = known[:: max(1, len(known) // _SAMPLED)]
-        found = [label_vector(cache, word, prompts)[0] for word in sample]
-    vectors = np.array([vector for vector in found if vector is not None], np.float32)
+        tried = {word: label_vector(cache, word, prompts)[0] for word in sample}
+    found = {word: vector for word, vector in tried.items() if vector is not None}
+    vectors = np.array([*found.values()], np.float32)
     if len(np.unique(vectors, axis=0)) < 2:
         raise Unsupported(f"it needs everyday English words, which {space} cannot tell apart")
-    return vectors
+    return Background(vectors, np.array([uses[word] for word in found]))
