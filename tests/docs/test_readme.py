@@ -39,9 +39,8 @@ def test_the_speeds_are_those_of_the_performance_page():
     assert re.findall(r"([\d.]+)\s+times\s+as\s+fast", README) == ratios
 
 
-def test_the_scores_in_a_joint_space_are_those_of_their_page():
-    page = (ROOT / "results/joint-spaces.md").read_text(encoding="utf-8")
-    measured = {row["method"]: row["VOC2007, SigLIP"].split()[0] for row in first_table(page)}
-    stated = re.findall(r"([\d.]+)\s+under\s+(`[\w-]+`)", README)
-    assert len(stated) == 2
-    assert all(measured[f"{method} §"] == value for value, method in stated)
+def test_the_taggers_scores_are_those_of_their_page():
+    page = (ROOT / "results/tagging.md").read_text(encoding="utf-8")
+    f1, l_map = re.findall(r"(?:macro-F1|L-MAP)\s+of\s+(\d+\.\d)", README)
+    assert re.search(r"as absent, .* macro-F1 is (\d+\.\d)", page)[1] == f1
+    assert re.search(r"`local-cosine` \| .* \| (.*) \|", page)[1] == l_map
