@@ -88,7 +88,7 @@ def test_all_skips_what_a_dataset_lacks():
     assert {o.method for o in results.outcomes} >= set(samples.built_in_methods())
     skipped = {o.method: o.reason for o in results.outcomes if o.status != "done"}
     joint = {method for method, reason in skipped.items() if "one joint space" in reason}
-    assert joint == {"adapter", "cosine", "dualcoop", "local-cosine", "sparc"}
+    assert joint == {"adapter", "cosine", "dualcoop", "local-cosine", "sparc", "tagger"}
     few_shot = {method for method, reason in skipped.items() if "by its shots" in reason}
     assert few_shot == {"linear-probe", "prototype", "tip-adapter"}
     assert set(skipped) - joint - few_shot == {"taep-c", "taep-h"}
