@@ -110,9 +110,6 @@ def page() -> str:
     return template.render(
         whole=contests(board, "stacked-transfer", strict=False),
         strict=contests(board, "stacked-transfer:joint=false", strict=True),
-        lacks_dualcoop=not any(
-            e.spec == "dualcoop" and e.benchmark.dataset == "emoji" for e in board.entries
-        ),
         margins=margins,
         losses=losses,
     )

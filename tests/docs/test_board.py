@@ -158,5 +158,4 @@ def test_every_built_in_method_is_on_the_open_board_wherever_it_applies():
     joint = ("cosine", "local-cosine", "tagger", "sparc", "adapter", "dualcoop")
     few_shot = ("linear-probe", "prototype", "tip-adapter")
     inapplicable = set(product(joint + few_shot, ["audioset-mini"], ("ifs", "lfs")))
-    not_yet_run = set(product(["dualcoop"], ["emoji", "openclipart"], ("ifs", "lfs")))
-    assert wanted - found - not_yet_run == inapplicable
+    assert wanted - found == inapplicable

@@ -72,5 +72,5 @@ def main() -> None:
     """Compare multi-label zero-shot methods on the same splits, with the same metrics.
 
     \b
-    Start with:  zsbench run --method jlre --protocol lfs
+    Start with:  zsbench run --method jlre --protocol lfs --jobs 3
     """
