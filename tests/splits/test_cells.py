@@ -91,6 +91,8 @@ def test_the_row_of_a_method_that_ignores_the_shots_says_so_in_every_format():
         assert "6 training cells of unseen labels are revealed" in " ".join(own.table().split())
     for form, mark in {"table": "Deaf ¶", "markdown": "Deaf ¶", "latex": r"Deaf \P{}"}.items():
         assert results.table(form).count(mark) == 1
+    for other in zsbench.compare(results).result, zsbench.report(results, per_label=True):
+        assert other.table("markdown").count("These methods ignore the shots: Deaf.") == 1
     assert len({record["key"] for record in planned.records()}) == 4
 
 

@@ -20,7 +20,7 @@ from zsbench.core.scenario import Scenario
 from zsbench.metrics.base import Decide
 from zsbench.metrics.jackknife import Influence, blocks_of, influence_of
 from zsbench.registry.resolve import Choice, choose, load_source
-from zsbench.reports.notes import benchmark_title
+from zsbench.reports.notes import benchmark_title, shots_notes
 from zsbench.reports.parameters import method_meant
 from zsbench.reports.ranks import Entry, mean_rank_tables, mean_ranks
 from zsbench.reports.render import Tabular
@@ -252,7 +252,7 @@ class Comparison(Tabular):
             )
         if any({d.method.name, d.against.name} & self.open for d in family):
             notes.append(OPEN_VOCABULARY_NOTE)
-        return notes
+        return notes + shots_notes(self.results.outcomes, [d.method for d in family])
 
 
 def _contrast(one: Benchmark, other: Benchmark, table: Sequence[Benchmark]) -> str:

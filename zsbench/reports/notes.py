@@ -50,6 +50,13 @@ def marked_name(name: str, records: Sequence[Row | Outcome]) -> str:
     return joined(" ", name, *signs)
 
 
+def shots_notes(outcomes: Sequence[Outcome], shown: Sequence[Benchmark]) -> list[str]:
+    """For a table of some benchmarks that has no row of its own for a method to be marked in."""
+    benchmarks = set(map(Benchmark.of, shown))
+    names = {o.name: None for o in outcomes if o.ignores_shots and Benchmark.of(o) in benchmarks}
+    return [f"These methods ignore the shots: {', '.join(names)}."] if names else []
+
+
 def legend(rows: list[Row], study: StudyRecord) -> str:
     """What the numbers are, and how they were made."""
     trials = [len(row.values) for row in rows]

@@ -11,7 +11,7 @@ from zsbench.core.arrays import PRESENT, Array
 from zsbench.metrics.average_precision import average_precisions
 from zsbench.metrics.base import Rankings
 from zsbench.reports.marking import leaders
-from zsbench.reports.notes import benchmark_title
+from zsbench.reports.notes import benchmark_title, shots_notes
 from zsbench.reports.ranks import lead
 from zsbench.reports.render import Tabular
 from zsbench.reports.results import Results
@@ -68,6 +68,7 @@ class PerLabel(Tabular):
     def __init__(self, results: Results, known: Mapping[str, LabelPrecisions] = {}) -> None:
         """`known` has the runs, by their keys, that need not be read and ranked again."""
         self.study = results.manifest
+        self.outcomes = results.outcomes
         finished = (outcome for outcome in results.outcomes if outcome.status == "done")
         self.rows = [
             row
@@ -101,6 +102,7 @@ class PerLabel(Tabular):
             notes.append("* Some trials have no value.")
         if any(row.open_vocabulary for row in rows):
             notes.append(OPEN_VOCABULARY_NOTE)
+        notes += shots_notes(self.outcomes, rows[:1])
         title = f"AP of each label: {benchmark_title(rows[0], self.study)}"
         headings = ["Labels", "Label", "Trials", "Positives", *methods.values()]
         return Table(title, headings, blocks, 2, key=notes)
