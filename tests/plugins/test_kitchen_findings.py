@@ -10,7 +10,7 @@ from zsbench.data.kitchen import MOTIONS
 pytestmark = pytest.mark.scores
 
 CANNOT_TRANSFER = {"rgs", "prior", "rlr"}
-NEED_A_JOINT_SPACE = {"adapter", "cosine", "dualcoop", "local-cosine", "sparc"}
+NEED_A_JOINT_SPACE = {"adapter", "cosine", "dualcoop", "local-cosine", "sparc", "tagger"}
 NEED_A_JOINT_SPACE |= {"linear-probe", "prototype", "tip-adapter"}  # Or else shots.
 
 
