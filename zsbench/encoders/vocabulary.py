@@ -27,11 +27,6 @@ class WordVectors(NamedTuple):
     """One for each of `everyday_words()`."""
 
 
-class Background(NamedTuple):
-    vectors: Array
-    uses: Array
-
-
 def everyday_words() -> list[str]:
     return list(_uses())
 
@@ -51,16 +46,16 @@ def packaged_vectors(space: str) -> WordVectors | None:
     return None
 
 
-def background_words(space: str) -> Background:
+def background_words(space: str) -> tuple[Array, Array]:
     """Everyday words in a joint space, against which a label can be measured.
 
-    It gives their unit `vectors`, and their `uses` as nouns in WordNet's tagged texts. The vectors
+    It gives their unit vectors, and how often WordNet's tagged texts use each as a noun. The vectors
     of the default models come with zsbench. Any other model embeds, once, about 150 of the words
     that it knows. Raises `Unsupported` if that model cannot be loaded.
     """
     uses = _uses()
     if packaged := packaged_vectors(space):
-        return Background(packaged.vectors, np.array([*uses.values()]))
+        return packaged.vectors, np.array([*uses.values()])
     with for_a_method(space):
         cache, words = text_cache(space), list(uses)
         prompts = cache.card.default_prompts
@@ -71,4 +66,4 @@ def background_words(space: str) -> Background:
     vectors = np.array([*found.values()], np.float32)
     if len(np.unique(vectors, axis=0)) < 2:
         raise Unsupported(f"it needs everyday English words, which {space} cannot tell apart")
-    return Background(vectors, np.array([uses[word] for word in found]))
+    return vectors, np.array([uses[word] for word in found])
