@@ -49,9 +49,9 @@ def packaged_vectors(space: str) -> WordVectors | None:
 def background_words(space: str) -> tuple[Array, Array]:
     """Everyday words in a joint space, against which a label can be measured.
 
-    It gives their unit vectors, and how often WordNet's tagged texts use each as a noun. The vectors
-    of the default models come with zsbench. Any other model embeds, once, about 150 of the words
-    that it knows. Raises `Unsupported` if that model cannot be loaded.
+    It gives their unit vectors, and how often WordNet's tagged texts use each as a noun. The
+    vectors of the default models come with zsbench. Any other model embeds, once, about 150 of the
+    words that it knows. Raises `Unsupported` if that model cannot be loaded.
     """
     uses = _uses()
     if packaged := packaged_vectors(space):
