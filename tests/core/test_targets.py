@@ -30,7 +30,7 @@ def test_rows_and_columns_are_taken_as_numpy_takes_them(matrix, unlisted, seed):
     assert taken.dense().tolist() == matrix[np.ix_(rows, columns)].tolist()
     assert np.array_equal(taken.cells(1), np.nonzero(taken.dense() == 1))
     assert np.array_equal(targets.take(mask).dense(), matrix[mask])
-    assert np.array_equal(targets.transposed()[0].dense(), matrix.T)
+    assert np.array_equal(targets.transposed().dense(), matrix.T)
     assert np.array_equal(targets.positives().toarray(), matrix == 1)
 
 

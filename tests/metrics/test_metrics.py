@@ -169,18 +169,19 @@ def test_random_guess_gives_the_papers_row_on_charades(real_data):
     assert results.rows[1].left_out == [49]
 
 
-@pytest.mark.parametrize(("few_bars", "long_line"), [(0, 10**6), (0, 16), (999, 16)])
-@pytest.mark.parametrize("unusual", [0, 1e-30, 1e38, np.inf])
+@pytest.mark.parametrize("least_compiled", [0, np.inf])
+@pytest.mark.parametrize("unusual", [0, 1e-30, 3e38, np.inf])
 @pytest.mark.parametrize("ignored", [0, 0.1, 0.7])
-def test_sorting_binning_and_comparing_all_equal_scikit_learn(
-    monkeypatch, few_bars, long_line, unusual, ignored
+def test_the_kernel_and_the_plain_sort_both_equal_scikit_learn(
+    monkeypatch, least_compiled, unusual, ignored
 ):
-    monkeypatch.setattr(counting, "_FEW_BARS", few_bars)
-    monkeypatch.setattr(counting, "_LONG_LINE", long_line)
+    monkeypatch.setattr(counting, "LEAST_COMPILED", least_compiled)
     rng = np.random.default_rng(0)
     scores = rng.standard_normal((2100, 5)).round(2).astype(np.float32)
     scores[:20], scores[20:40] = unusual, -unusual
     targets = rng.choice([-1, 0, 1], scores.shape, p=[ignored, 0.9 - ignored, 0.1])
+    targets[200:, 0] = np.minimum(targets[200:, 0], 0)  # So few positives need no bins.
+    scores[targets[:, 1] == 1, 1] = 0.5  # These have no range to cut into bins.
     expected = np.mean([sk.average_precision_score(*r) for r in rankings(scores.T, targets.T)])
     assert zsbench.evaluate(scores, targets, "l-map") == pytest.approx(expected, abs=1e-12)
     assert zsbench.evaluate(scores.T, targets.T, "i-map") == pytest.approx(expected, abs=1e-12)

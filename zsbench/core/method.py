@@ -155,10 +155,7 @@ def _score_in_blocks(method: Method, test: Instances, labels: Labels) -> Array:
 
 
 def _finite_scores(method: Method, test: Instances, labels: Labels) -> Array:
-    scores = checked_scores(method.score(test, labels), (len(test), len(labels)))
-    if scores.size and not np.isfinite([scores.min(), scores.max()]).all():
-        raise ValueError(f"{np.isinf(scores).sum()} of the {scores.size} scores are infinite")
-    return scores
+    return checked_scores(method.score(test, labels), (len(test), len(labels)), finite=True)
 
 
 def seed_everything(seed: int) -> None:

@@ -6,8 +6,10 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import ArrayLike
 
+from zsbench._utils.concurrency import in_threads
 from zsbench._utils.errors import InputError
 from zsbench.core.arrays import Array, read_only_view, real_array
+from zsbench.core.targets import row_blocks
 
 
 class Metric(ABC):
@@ -41,15 +43,22 @@ class Metric(ABC):
         return None
 
 
-def checked_scores(values: ArrayLike, shape: tuple[int, ...]) -> Array:
+def checked_scores(values: ArrayLike, shape: tuple[int, ...], finite: bool = False) -> Array:
     """Scores as float32 or float64, whichever holds them without making ties."""
     scores = real_array(values, "scores")
     if scores.shape != shape:
         raise InputError(f"scores have shape {scores.shape}, but (instances, labels) is {shape}")
     scores = scores.astype(np.result_type(scores.dtype, np.float32), copy=False)
-    if scores.size and np.isnan(scores.min()):
-        raise InputError(f"{np.isnan(scores).sum()} of the {scores.size} scores are NaN")
-    return scores
+
+    def is_sound(rows: slice) -> bool:
+        own = scores[rows]
+        return bool(np.isfinite(own).all() if finite else not np.isnan(own.min(initial=0)))
+
+    if all(in_threads(is_sound, row_blocks(shape))):
+        return scores
+    if count := np.isnan(scores).sum():
+        raise InputError(f"{count} of the {scores.size} scores are NaN")
+    raise ValueError(f"{np.isinf(scores).sum()} of the {scores.size} scores are infinite")
 
 
 def apply_metric(metric: Metric, scores: Array, targets: Array) -> float | None:

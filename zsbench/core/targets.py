@@ -123,13 +123,13 @@ class SparseTargets:
             kept = kept[np.lexsort([columns[kept], self.rows[kept]])]
         return SparseTargets(starts, columns[kept], self.values[kept], len(chosen), self.unlisted)
 
-    def transposed(self) -> tuple["SparseTargets", Array]:
-        """The (L, n) matrix, and where each of its listed cells stands among these."""
+    def transposed(self) -> "SparseTargets":
+        """The (L, n) matrix."""
         # numpy sorts 16-bit keys in linear time.
         order = np.argsort(self.columns.astype(np.min_scalar_type(self.width)), kind="stable")
         starts = _starts_of(np.bincount(self.columns, minlength=self.width))
         listed = self.rows[order], self.values[order]
-        return SparseTargets(starts, *listed, len(self), self.unlisted), order
+        return SparseTargets(starts, *listed, len(self), self.unlisted)
 
     def replaced(self, changes: Mapping[int, int]) -> "SparseTargets":
         """With other values in place of some."""

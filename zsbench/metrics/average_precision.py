@@ -19,6 +19,14 @@ def average_precisions(ranks: Ranks) -> Array:
     return np.bincount(line, hits / rank)[positives > 0] / positives[positives > 0]
 
 
+def label_precisions(scores: Array, targets: SparseTargets) -> Array:
+    """Each label's AP, which is NaN if it has no positive."""
+    values = np.full(targets.width, np.nan)
+    ranks = Rankings.of(scores, targets).by_label
+    values[np.unique(ranks.line)] = average_precisions(ranks)
+    return values
+
+
 def eleven_point_precisions(ranks: Ranks) -> Array:
     """For each line that has a positive, the mean best precision at recalls 0, 0.1, ..., 1."""
     line, rank, hits = ranks

@@ -12,13 +12,7 @@ from zsbench._utils.errors import InputError
 from zsbench.core.arrays import ABSENT, IGNORED, PRESENT, Array, read_only_view
 from zsbench.core.metric import Metric, apply_metric
 from zsbench.core.targets import SparseTargets
-from zsbench.metrics.counting import (
-    Counts,
-    ScoreGrid,
-    count_reaching,
-    count_reaching_among,
-    top_k_counts,
-)
+from zsbench.metrics.counting import Counts, ScoreGrid, count_reaching, top_k_counts
 
 _DENSE_INTERFACE = ("compute", "left_out", "warning")
 _CELLS_AT_ONCE = 1 << 18
@@ -78,7 +72,7 @@ class Rankings:
 
     def each_label(self) -> Iterator[tuple[Array, Array]]:
         """Its scores and its targets."""
-        grid, by_label = self.grid, self.targets.transposed()[0]
+        grid, by_label = self.grid, self.targets.transposed()
         for start in range(0, self.targets.width, _LABELS_AT_ONCE):
             some = slice(start, start + _LABELS_AT_ONCE)
             scores = np.ascontiguousarray(grid.read_rows(slice(None), grid.columns[some]).T)
@@ -87,7 +81,7 @@ class Rankings:
     def in_pieces(self) -> Iterator[tuple[slice, Array, Array]]:
         """Rows with their scores and targets, few enough to copy a row for each positive."""
         count, width = self.targets.shape
-        positives_a_row = 1 + self.targets.count(PRESENT) // count
+        positives_a_row = 1 + self.targets.count(PRESENT) // max(1, count)
         size = max(1, _CELLS_AT_ONCE // (width * positives_a_row))
         for start in range(0, count, size):
             rows = slice(start, start + size)
@@ -131,26 +125,18 @@ class Rankings:
     @cached_property
     def by_instance(self) -> Ranks:
         """Each instance ranks the labels."""
-        return _ranks(self.grid, self.targets, self._listed_scores)
+        return _ranks(self.grid, self.targets)
 
     @cached_property
     def by_label(self) -> Ranks:
         """Each label ranks the instances."""
-        targets, order = self.targets.transposed()
-        return _ranks(self.grid.transposed(), targets, self._listed_scores[order])
-
-    @cached_property
-    def _listed_scores(self) -> Array:
-        return self.grid.at(self.targets.rows, self.targets.columns)
+        return _ranks(self.grid.transposed(), self.targets.transposed())
 
 
-def _ranks(grid: ScoreGrid, targets: SparseTargets, listed_scores: Array) -> Ranks:
-    lines, is_positive = targets.rows, targets.values == PRESENT
-    line = lines[is_positive]
-    if targets.unlisted == IGNORED:
-        rank = count_reaching_among(lines, listed_scores, is_positive)
-    else:
-        rank = count_reaching(grid, targets, line, listed_scores[is_positive])
+def _ranks(grid: ScoreGrid, targets: SparseTargets) -> Ranks:
+    is_positive = targets.values == PRESENT
+    line = targets.rows[is_positive]
+    rank = count_reaching(grid, targets, line, grid.listed(targets)[is_positive])
     # One sort of (line, rank) pairs gives every positive its count of hits.
     origins = line * (targets.width + 1)
     keys = (origins + rank).astype(np.min_scalar_type(len(targets) * (targets.width + 1)))

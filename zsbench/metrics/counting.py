@@ -1,6 +1,5 @@
-"""Ranks and top labels from blocks of a score matrix, found without a full sort."""
+"""Ranks and top labels, from a score matrix that is read a block at a time."""
 
-import math
 import threading
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -13,15 +12,12 @@ from zsbench._utils.concurrency import in_threads
 from zsbench.core.arrays import IGNORED, PRESENT, Array
 from zsbench.core.targets import SparseTargets, row_blocks
 
-_TILE_ROWS = 512  # Of a block that is transposed, this much stays in the cache.
+LEAST_COMPILED = 1 << 25
+"""Fewer cells are sorted in less time than it takes to load the compiled kernel."""
 
+_TILE_ROWS = 512  # Of a block that is transposed, this much stays in the cache.
 _BLOCK_VALUES = 1 << 18  # A block stays in the cache while it is read again.
 _COLUMNS_AT_ONCE = 64  # A transposed block uses whole cache lines of its source.
-_FEW_BARS = 24
-_LONG_LINE = 1 << 13
-_BINNED_AT_ONCE = 1 << 17
-_MOST_BINS = 1 << 20  # Far below where float32 stops counting whole numbers.
-
 _GROUPS_A_PLACE = 8
 
 
@@ -60,8 +56,10 @@ class ScoreGrid:
             scores = scores[self.rows]
         return scores
 
-    def at(self, rows: Array, columns: Array) -> Array:
-        """Some cells, by their places among the chosen rows and columns."""
+    def listed(self, targets: SparseTargets) -> Array:
+        """The scores of the cells that `targets` lists. It has a row for each line."""
+        cells = targets.rows, targets.columns
+        rows, columns = cells[::-1] if self.by_column else cells
         return self.matrix[self.rows[rows], self.columns[columns]]
 
     def read_rows(self, places: Array | slice, columns: Array | None = None) -> Array:
@@ -72,132 +70,67 @@ class ScoreGrid:
         span = self.matrix[places if all_rows else self.rows[places], columns[0] : columns[-1] + 1]
         return span if span.shape[1] == len(columns) else span.take(columns - columns[0], axis=1)
 
-    def copy_lines(self, lines: Array, buffer: Array) -> Array:
-        """A (lines, length) copy, which may be in `buffer`. Columns must come in their order."""
+    def copy_lines(self, lines: slice, buffer: Array) -> Array:
+        """A (lines, length) copy, in the first rows of `buffer`."""
+        chosen = (self.columns if self.by_column else self.rows)[lines]
+        block = buffer[: len(chosen)]
         if not self.by_column:
-            return self.read_rows(lines)
-        block, columns = buffer[: len(lines)], self.columns[lines]
+            block[:] = self.read_rows(lines)
+            return block
         for start in range(0, self.length, _TILE_ROWS):
             tile = slice(start, start + _TILE_ROWS)
-            block[:, tile] = self.read_rows(tile, columns).T
+            block[:, tile] = self.read_rows(tile, chosen).T
         return block
 
 
 def count_reaching(grid: ScoreGrid, targets: SparseTargets, lines: Array, bars: Array) -> Array:
     """For each bar, the cells of its line that score at least as high and are not ignored.
 
-    `targets` has a row for each line, and lists its ignored cells. `lines` is in order.
+    `targets` has a row for each line. `lines` is in order.
     """
-    numbers = np.bincount(lines, minlength=len(targets))
-    firsts = np.cumsum(numbers) - numbers
-    ignored = targets.count(IGNORED, axis=1)
-    counts = np.empty(len(bars), np.intp)
+    if targets.unlisted == IGNORED or not grid.length:
+        return _count_among(targets.rows, grid.listed(targets), lines, bars)
+    count_in_lines = _count_by_sorting
+    if len(targets) * targets.width >= LEAST_COMPILED:
+        from zsbench.metrics.kernel import count_in_lines  # type: ignore[assignment]
+    starts = np.searchsorted(lines, np.arange(len(targets) + 1))
+    ignored, counts = targets.count(IGNORED, axis=1), np.empty(len(bars), np.intp)
+    size = max(_BLOCK_VALUES // grid.length, _COLUMNS_AT_ONCE if grid.by_column else 1)
+    own_thread = threading.local()
 
-    blocks, own_thread = _blocks_of_lines(grid, numbers), threading.local()
-
-    def count_block(chosen: Array) -> None:
+    def count_block(first: int) -> None:
+        some, own = slice(first, first + size), starts[first : first + size + 1]
         if not hasattr(own_thread, "buffer"):  # New memory for each block would double the time.
-            own_thread.buffer = np.empty((len(blocks[0]), grid.length), grid.matrix.dtype)
-        block = grid.copy_lines(chosen, own_thread.buffer)
-        if ignored[chosen].any():
-            block[targets.take(chosen).cells(IGNORED)] = -np.inf
-        # A line with fewer bars than another repeats its last.
-        turns = np.minimum(np.arange(numbers[chosen].max()), numbers[chosen, None] - 1)
-        own = firsts[chosen, None] + turns
-        counts[own] = _count_in_block(block, bars[own])
+            own_thread.buffer = np.empty((min(size, len(targets)), grid.length), bars.dtype)
+        block = grid.copy_lines(some, own_thread.buffer)
+        if ignored[some].any():
+            block[targets.take(some).cells(IGNORED)] = -np.inf
+        counts[own[0] : own[-1]] = count_in_lines(block, own - own[0], bars[own[0] : own[-1]])
 
-    in_threads(count_block, blocks)
+    in_threads(count_block, range(0, len(targets), size))
     return counts - ignored[lines] * np.isneginf(bars)
 
 
-def _blocks_of_lines(grid: ScoreGrid, numbers: Array) -> list[Array]:
-    """The lines that have a bar. Rows go together that have about as many."""
-    chosen = np.flatnonzero(numbers)
-    size = max(1, _BLOCK_VALUES // max(1, grid.length))
-    if grid.by_column:
-        size = max(size, _COLUMNS_AT_ONCE)
-    else:
-        chosen = chosen[np.argsort(numbers[chosen], kind="stable")]
-    return [chosen[start : start + size] for start in range(0, len(chosen), size)]
-
-
-def _count_in_block(block: Array, bars: Array) -> Array:
-    """`bars` has a row for each line."""
-    count, length = block.shape
-    if bars.shape[1] <= _FEW_BARS:
-        return _by_comparing(block, bars)
-    if length < _LONG_LINE:
-        return _by_sorting(block, bars)
-    size = max(1, _BINNED_AT_ONCE // length)
-    parts = (slice(start, start + size) for start in range(0, count, size))
-    return np.concatenate([_by_binning(block[part], bars[part]) for part in parts])
-
-
-def _by_comparing(block: Array, bars: Array) -> Array:
-    """One pass for each bar. The verdicts are bytes, which are added eight at a time as words."""
-    count, length = block.shape
-    runs = math.ceil(length / (8 * 255))  # A byte holds a sum up to 255.
-    verdicts = np.zeros((count, runs * 8 * math.ceil(length / runs / 8)), bool)
-    words = verdicts.view(np.uint64).reshape(count, runs, -1)
-    sums = np.empty((bars.shape[1], count, runs), np.uint64)
-    for bar, own in zip(bars.T, sums, strict=True):
-        np.greater_equal(block, bar[:, None], out=verdicts[:, :length])
-        words.sum(axis=2, out=own)
-    return sums.view(np.uint8).sum(axis=2, dtype=np.intp).T
-
-
-def _by_sorting(block: Array, bars: Array) -> Array:
-    """Binary searches in the sorted lines, which all step together."""
+def _count_by_sorting(block: Array, starts: Array, bars: Array) -> Array:
+    """As the kernel's `count_in_lines`. The bars' binary searches all step together."""
     block.sort(axis=1)
     flat, length = block.ravel(), block.shape[1]
-    origins = length * np.arange(len(block))[:, None]
-    positions = np.repeat(origins, bars.shape[1], axis=1)
-    span = length
+    origins = length * np.repeat(np.arange(len(block)), np.diff(starts))
+    positions, span = origins.copy(), length
     while span > 1:
         half = span // 2
-        positions += half * (flat[positions + half - 1] < bars)
+        positions += half * (flat[half - 1 :].take(positions) < bars)
         span -= half
-    return length - (positions + (flat[positions] < bars) - origins)
+    return length - (positions + (flat.take(positions) < bars) - origins)
 
 
-def _by_binning(block: Array, bars: Array) -> Array:
-    """A histogram counts most scores. Only those that share a bin with a bar are sorted."""
-    count, length = block.shape
-    width = min(length // 4, _MOST_BINS)
-    lowest = bars.min(axis=1, keepdims=True)
-    with np.errstate(all="ignore"):
-        scales = (width - 3) / (bars.max(axis=1, keepdims=True) - lowest)
-    if not np.all((scales > 0) & (scales < np.inf)):
-        return _by_sorting(block, bars)
-    origins = width * np.arange(count)[:, None]
-
-    def bins_of(scores: Array) -> Array:
-        """Rounding keeps the order, so a higher score is never in a lower bin."""
-        with np.errstate(over="ignore"):
-            places = scores - lowest
-            places *= scales
-        np.clip(places, -1, width - 2, out=places)
-        places += (origins + 1).astype(places.dtype)
-        return places.astype(np.int32).astype(np.intp)  # Twice as fast as in one step.
-
-    bins, bar_bins = bins_of(block).ravel(), bins_of(bars)
-    shared = np.zeros(count * width, bool)
-    shared[bar_bins] = True
-    places = np.flatnonzero(shared.take(bins))
-    starts = np.searchsorted(places, length * np.arange(1, count))
-    close = np.split(block.take(places), starts)
-    lower = [np.searchsorted(np.sort(own), bar) for own, bar in zip(close, bars, strict=True)]
-    sizes = np.bincount(bins, minlength=count * width)
-    sizes[bar_bins] = 0
-    return length - sizes.reshape(count, width).cumsum(axis=1).take(bar_bins) - np.array(lower)
-
-
-def count_reaching_among(lines: Array, scores: Array, chosen: Array) -> Array:
-    """As `count_reaching`, where only a few listed scores count, and the chosen ones are bars."""
-    distinct, levels = np.unique(scores, return_inverse=True)
-    keys = lines * len(distinct) + levels
-    ends = np.cumsum(np.bincount(lines))[lines[chosen]]
-    return ends - np.searchsorted(np.sort(keys), keys[chosen])
+def _count_among(listed_lines: Array, scores: Array, lines: Array, bars: Array) -> Array:
+    """As `count_reaching`, where only a few listed scores count."""
+    distinct, levels = np.unique(np.append(scores, bars), return_inverse=True)
+    keys = np.append(listed_lines, lines) * len(distinct) + levels
+    listed = np.sort(keys[: len(scores)])
+    ends = np.searchsorted(listed_lines, lines, "right")
+    return ends - np.searchsorted(listed, keys[len(scores) :])
 
 
 class Counts(NamedTuple):

@@ -6,17 +6,22 @@ out no label, and its last column no block. A value that is undefined or was not
 
 import zlib
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from zsbench.core.arrays import IGNORED, PRESENT, Array
+from zsbench._utils.concurrency import in_threads
+from zsbench.core.arrays import ABSENT, IGNORED, PRESENT, Array
 from zsbench.core.metric import Metric
+from zsbench.core.targets import SparseTargets
 from zsbench.metrics.average_precision import InstanceMAP, LabelMAP
 from zsbench.metrics.base import CountingIgnored, Rankings, measurement
+from zsbench.metrics.counting import ScoreGrid, count_reaching
 from zsbench.metrics.top_k import F1, Precision, Recall, TopK
 
 BLOCKS = 30
+
+_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 def leave_out(
@@ -38,51 +43,79 @@ def leave_out(
     return _by_measuring_again(metric, rankings, labels % BLOCKS, blocks)
 
 
+class _Positives:
+    """Those of all lines, each line's from the best to the worst."""
+
+    def __init__(self, grid: ScoreGrid, targets: SparseTargets) -> None:
+        is_positive = targets.values == PRESENT
+        self.line, scores = targets.rows[is_positive], grid.listed(targets)[is_positive]
+        rank = count_reaching(grid, targets, self.line, scores)
+        keys = self.line * (targets.width + 1) + rank
+        order = np.argsort(keys)
+        self.place, self.score = targets.columns[is_positive][order], scores[order]
+        self.rank, self.lines = rank[order], len(targets)
+        self._first, self._end = (np.searchsorted(self.line, self.line, side) for side in _SIDES)
+        self._ties = [np.searchsorted(keys[order], keys[order], side) for side in _SIDES]
+
+    def down_to_each(self, values: Array) -> Array:
+        """For each positive, the sum of the values of those in its line that rank as high."""
+        running = np.append(0, np.cumsum(values))
+        return running[self._ties[1]] - running[self._first]
+
+    def up_to_each(self, values: Array) -> Array:
+        """The same of those that rank as low."""
+        running = np.append(0, np.cumsum(values))
+        return running[self._end] - running[self._ties[0]]
+
+    def by_line(self, values: Array) -> Array:
+        return np.bincount(self.line, values, self.lines)
+
+
 def _label_map(metric: LabelMAP, rankings: Rankings, blocks: Array) -> Array:
-    sums, positives = np.zeros((2, rankings.targets.width, BLOCKS + 1))
-    for label, (scores, truth) in enumerate(rankings.each_label()):
-        sums[label], positives[label] = _precision_sums(scores, truth, blocks)
+    """Without a block, each rank falls by that block's cells that reach the positive."""
+    found = _Positives(rankings.grid.transposed(), rankings.targets.transposed())
+
+    def without(block: int) -> tuple[Array, Array]:
+        own, kept = rankings.take(rows=blocks == block), blocks[found.place] != block
+        gone = count_reaching(own.grid.transposed(), own.targets.transposed(), *bars)
+        precisions = found.down_to_each(kept) / np.maximum(found.rank - gone, 1)
+        return found.by_line(precisions * kept), found.by_line(kept)
+
+    bars = found.line, found.score
+    sums, positives = np.transpose(in_threads(without, range(BLOCKS + 1)), (1, 2, 0))
     precisions = sums / np.maximum(positives, 1)
     weights = positives if metric.weighted else (positives > 0) | (metric.empty == "zero")
     return _ratio(*(_without_each(own, axis=0) for own in (precisions * weights, 1.0 * weights)))
 
 
-def _precision_sums(scores: Array, truth: Array, blocks: Array) -> tuple[Array, Array]:
-    """One label's sum of precisions and its number of positives, without each block."""
-    is_positive = truth == PRESENT
-    bars, bar_of = np.unique(scores[is_positive], return_inverse=True)
-    if not len(bars):
-        return np.zeros(BLOCKS + 1), np.zeros(BLOCKS + 1)
-    counted = (truth != IGNORED) & (scores >= bars[0])
-    highest_bar = np.searchsorted(bars, scores[counted], "right") - 1
-
-    def at_each_bar(bar: Array, block: Array) -> Array:
-        counts = np.bincount(bar * BLOCKS + block, minlength=len(bars) * BLOCKS)
-        return _without_each(counts.reshape(-1, BLOCKS)[::-1], axis=1)
-
-    positives = at_each_bar(bar_of, blocks[is_positive])
-    ranks = at_each_bar(highest_bar, blocks[counted]).cumsum(axis=0)
-    precisions = positives.cumsum(axis=0) / np.maximum(ranks, 1)
-    return (positives * precisions).sum(axis=0), positives.sum(axis=0)
-
-
 def _instance_map(rankings: Rankings, blocks: Array) -> Array:
-    sums, counts = np.zeros((2, rankings.targets.width + 1, BLOCKS))
-    for rows, scores, truth in rankings.in_pieces():
-        is_positive = truth == PRESENT
-        row, column = np.nonzero(is_positive)
-        if not len(row):
-            continue
-        # For each positive, the labels that rank as high; a last column stands for no label.
-        above = _padded((scores[row] >= scores[row, column, None]) & (truth[row] != IGNORED))
-        hit = above & _padded(is_positive)[row]
-        ranks, hits = (own.sum(axis=1, keepdims=True, dtype=np.float32) for own in (above, hit))
-        precisions = (hits - hit) / np.maximum(ranks - above, 1)
-        precisions[np.arange(len(row)), column] = 0
-        left = is_positive.sum(axis=1, keepdims=True, dtype=np.float32) - _padded(is_positive)
-        sums += (precisions / np.maximum(left, 1)[row]).T @ _members(blocks[rows][row])
-        counts += (left > 0).T.astype(np.float32) @ _members(blocks[rows])
+    parts = in_threads(lambda b: _instance_sums(rankings.take(rows=blocks == b)), range(BLOCKS))
+    sums, counts = np.transpose(parts, (1, 2, 0))
     return _ratio(_without_each(sums, axis=1), _without_each(counts, axis=1))
+
+
+def _instance_sums(rankings: Rankings) -> tuple[Array, Array]:
+    """The sum of the instances' APs and their number, without each label and last with all."""
+    found, width = _Positives(rankings.grid, rankings.targets), rankings.targets.width
+    everyone = np.ones(len(found.line))
+    hits, positives = found.down_to_each(everyone), found.by_line(everyone)[found.line]
+    precisions, rank_after = hits / found.rank, np.maximum(found.rank - 1, 1)
+    totals = found.by_line(precisions)[found.line]
+    sums, counts = np.zeros((2, width + 1))
+
+    # Without a negative, the positives that it reaches move up one rank.
+    gains = ((hits / rank_after - precisions) / positives).astype(np.float32)
+    for rows, scores, truth in rankings.in_pieces():
+        own = slice(*np.searchsorted(found.line, [rows.start, rows.stop]))
+        negatives = np.where(truth == ABSENT, scores, np.nan)[found.line[own] - rows.start]
+        sums[:-1] += np.einsum("p,pl", gains[own], negatives >= found.score[own, None])
+
+    # Without a positive, they lose a hit too, and its own precision goes.
+    after = (hits - 1) / rank_after
+    left = (totals + found.up_to_each(after - precisions) - after) / np.maximum(positives - 1, 1)
+    sums += np.bincount(found.place, left - totals / positives, width + 1)
+    counts -= np.bincount(found.place, positives == 1, width + 1)
+    return sums + np.sum(precisions / positives), counts + len(np.unique(found.line))
 
 
 def _top_k(metric: TopK, rankings: Rankings, blocks: Array) -> Array:

@@ -40,7 +40,7 @@ def wrong_cells(run: StoredRun, columns: Array | None = None) -> pd.DataFrame:
     """A row for each mistake. `place` counts from 0, the worst of its label and kind."""
     targets = run.truth.sparse_targets
     columns = np.arange(targets.width) if columns is None else columns
-    by_label = targets.transposed()[0]
+    by_label = targets.transposed()
     found = [np.empty((6, 0), np.int32)]
     for start in range(0, len(columns), _LABELS_AT_ONCE):
         some = columns[start : start + _LABELS_AT_ONCE]

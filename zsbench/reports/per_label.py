@@ -8,8 +8,7 @@ import numpy as np
 
 from zsbench._utils.lists import grouped
 from zsbench.core.arrays import PRESENT, Array
-from zsbench.metrics.average_precision import average_precisions
-from zsbench.metrics.base import Rankings
+from zsbench.metrics.average_precision import label_precisions
 from zsbench.reports.marking import leaders
 from zsbench.reports.notes import benchmark_title, shots_notes
 from zsbench.reports.ranks import lead
@@ -57,16 +56,14 @@ class LabelPrecisions(NamedTuple):
 
     @classmethod
     def of(cls, run: StoredRun) -> Self:
-        targets = run.truth.sparse_targets
-        positives = targets.count(PRESENT, axis=0)
-        values = np.full(len(positives), np.nan)
-        values[positives > 0] = average_precisions(Rankings.of(run.scores, targets).by_label)
-        return cls(run.truth.labels, run.truth.seen, positives, values)
+        targets, stored = run.truth.sparse_targets, run.details.label_precisions
+        values = stored if len(stored) else label_precisions(run.scores, targets)
+        return cls(run.truth.labels, run.truth.seen, targets.count(PRESENT, axis=0), values)
 
 
 class PerLabel(Tabular):
     def __init__(self, results: Results, known: Mapping[str, LabelPrecisions] = {}) -> None:
-        """`known` has the runs, by their keys, that need not be read and ranked again."""
+        """`known` has the runs, by their keys, that need not be read again."""
         self.study = results.manifest
         self.outcomes = results.outcomes
         finished = (outcome for outcome in results.outcomes if outcome.status == "done")

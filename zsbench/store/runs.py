@@ -118,6 +118,8 @@ class Details(NamedTuple):
     """For each cell of the scores, the region that scored highest; or empty."""
     grid: Array = np.empty(0, int)
     """The rows and columns of those regions."""
+    label_precisions: Array = np.empty(0)
+    """Each label's AP, or NaN. It is empty in a run that was stored before release 0.3.0."""
 
 
 class RunInfo(Setting):

@@ -32,6 +32,7 @@ from zsbench.core.parameters import parameters
 from zsbench.core.preprocessing import unit_length
 from zsbench.core.split import Draw, Split, without_left_out
 from zsbench.core.task import Labels, OnLog, Precision, make_task
+from zsbench.metrics.average_precision import label_precisions
 from zsbench.registry.resolve import Choice
 from zsbench.registry.specs import format_value
 from zsbench.store.outcomes import Outcome, Setting, SplitSummary
@@ -333,6 +334,7 @@ def execute(run: Run, load_measures: LoadMeasures, on_log: OnLog) -> StoredRun |
     )
     if details is None:
         return info
+    details = details._replace(label_precisions=label_precisions(scores, truth.sparse_targets))
     return StoredRun(info, scores, test.ids, truth, details, state_arrays, test.groups)
 
 
