@@ -2,7 +2,12 @@
 PYTHON ?= python3
 ARGS ?= --method jlre --protocol lfs --jobs 3
 BIN := .venv/bin
+RUNNABLE := .venv/.runnable
 READY := .venv/.ready
+CPU_INDEX ?= https://download.pytorch.org/whl/cpu
+# Compiling every module takes longer than installing it. Python compiles and keeps those it uses.
+INSTALL := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
+unexport PYTHONDONTWRITEBYTECODE
 LIBRARIES ?= .venv-libraries
 JOBS ?= 2
 PYTEST = $(BIN)/pytest --numprocesses $(JOBS) --dist worksteal
@@ -16,7 +21,7 @@ BOARD_PAGES := results/leaderboard.html $(BOARD:%=results/leaderboard-%.md)
 .PHONY: run test test-slow lint scores submissions test-install test-libraries bench results setup constraints
 .PHONY: docs few-shot open-board second-board $(BOARD_FILES) results/findings.md corel5k reuters
 
-run: $(READY)
+run: $(RUNNABLE)
 	@$(BIN)/zsbench run $(ARGS)
 
 test: $(READY)
@@ -33,7 +38,7 @@ lint: $(READY)
 
 # A warning, such as a broken link, fails the build.
 docs: $(READY)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,docs]"
+	$(INSTALL) --editable ".[dev,docs]"
 	rm -rf build/site
 	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs . build/site
 	@echo "Open build/site/index.html"
@@ -68,7 +73,7 @@ $(LIBRARIES)/.ready: pyproject.toml
 	@touch $@
 
 bench: $(READY)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,bench]"
+	$(INSTALL) --editable ".[dev,bench]"
 	$(BIN)/pytest benchmarks
 
 results: $(BOARD_FILES) results/findings.md open-board few-shot results/nlupp-transfer.md
@@ -120,7 +125,15 @@ setup: $(READY)
 constraints:
 	$(BIN)/pip freeze --exclude-editable | sed 's/+.*//' > constraints.txt
 
-$(READY): pyproject.toml constraints.txt
+# On Linux, PyPI's torch brings several GB of CUDA libraries, which only a GPU needs.
+$(RUNNABLE): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]" >&2
+	@command -v nvidia-smi > /dev/null \
+		|| $(INSTALL) --no-deps --retries 0 --timeout 15 --index-url $(CPU_INDEX) torch 2> /dev/null \
+		|| echo "$(CPU_INDEX) gave no torch, so it comes from pip's usual index." >&2
+	$(INSTALL) --editable . >&2
+	@touch $@
+
+$(READY): $(RUNNABLE)
+	$(INSTALL) --editable ".[dev]" >&2
 	@touch $@

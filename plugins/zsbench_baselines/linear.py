@@ -15,7 +15,8 @@ from zsbench_baselines.machines import fit_svm, fit_svr
 from zsbench_baselines.probabilities import fit_multinomial, fit_platt
 
 _BLOCK_ROWS = 8192
-_MOST_CELLS = 500_000_000  # The machines hold about 60 bytes for each.
+_MOST_CELLS = 500_000_000
+_WHY_NOT_MORE = "it holds about 60 bytes for each"
 
 PAPER_C: Space = {"c": [0.01, 1.0, 100.0]}
 C_RANGE = Range(0.01, 100.0, log=True)
@@ -139,7 +140,7 @@ class ConSE(zsbench.Method):
         return PAPER_C
 
     def fit(self, task: zsbench.Task) -> None:
-        zsbench.require_size(task, cells=_MOST_CELLS)
+        zsbench.require_size(task, cells=_MOST_CELLS, why=_WHY_NOT_MORE)
         self.features = zsbench.LinearFeatures.fit(task.train)
         self.words = seen_words(task)
         training = (self.features(task.train), task.train_targets, task.train_ignored)
@@ -190,7 +191,7 @@ class COSTA(zsbench.Method):
         return PAPER_C
 
     def fit(self, task: zsbench.Task) -> None:
-        zsbench.require_size(task, cells=_MOST_CELLS)
+        zsbench.require_size(task, cells=_MOST_CELLS, why=_WHY_NOT_MORE)
         self.features = zsbench.LinearFeatures.fit(task.train)
         self.words = seen_words(task)
         self.names = task.labels.take(task.labels.seen).names

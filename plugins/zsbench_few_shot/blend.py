@@ -71,7 +71,7 @@ class Blend(zsbench.Method):
         return targets
 
     def fit(self, task: zsbench.Task) -> None:
-        zsbench.require_size(task, cells=_MOST_CELLS)
+        zsbench.require_size(task, cells=_MOST_CELLS, why="it holds dense matrices of them")
         labels, space = task.labels, task.train.space
         self.open_vocabulary = space is not None and space == labels.space
         if not (self.open_vocabulary or task.has_shots or labels.seen.all()):

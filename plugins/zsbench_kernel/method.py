@@ -15,7 +15,7 @@ from zsbench_kernel.ridge import RidgePath
 from zsbench_kernel.targets import Targets
 
 _PENALTIES = (1.0, 3.0, 10.0, 30.0, 100.0)
-_MOST_LABELS = 20_000  # It holds several matrices over all pairs of labels.
+_MOST_LABELS = 20_000
 
 
 def log_sum_exp(values: Array, axis: int) -> Array:
@@ -94,7 +94,7 @@ class KernelTransfer(zsbench.Method):
         self._fit_kernels(task)
 
     def _fit_kernels(self, task: zsbench.Task) -> Regressions:
-        zsbench.require_size(task, labels=_MOST_LABELS)
+        zsbench.require_size(task, labels=_MOST_LABELS, why="it holds matrices of their pairs")
         if not task.sparse_train.count(1):
             raise zsbench.Unsupported(
                 "it learns from seen labels, and none has a training positive"

@@ -15,8 +15,7 @@ from zsbench_taep.objective import Objective
 from zsbench_taep.regularisers import normalised_laplacian, transfer_matrix
 from zsbench_taep.solver import orthonormal, solve
 
-# Each iteration sorts several dense matrices of instances by labels.
-_MOST_LABELS, _MOST_CELLS = 5_000, 500_000_000
+_MOST_LABELS, _MOST_CELLS = 10_000, 500_000_000
 _NUDGE = 0.3
 _WEIGHTS = [0.0, 0.001, 0.01, 0.03, 0.1, 0.3, 1.0]
 
@@ -105,7 +104,8 @@ class TAEP(zsbench.Method):
 
     def problem(self, task: zsbench.Task) -> tuple[Objective, Array, Tensor]:
         """The objective in a small basis of label space, that basis, and the first U."""
-        zsbench.require_size(task, labels=_MOST_LABELS, cells=_MOST_CELLS)
+        zsbench.require_size(task, labels=_MOST_LABELS, why="Q has a cell for each pair of labels")
+        zsbench.require_size(task, cells=_MOST_CELLS, why="each iteration sorts all of them")
         if not self.unlabelled_rows:
             # Such a row often has an unseen label, and would teach the dummy to reject that.
             rows = np.flatnonzero(task.sparse_train.count(1, axis=1))

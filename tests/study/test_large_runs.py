@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -79,11 +79,28 @@ def test_a_method_past_its_limit_is_skipped_with_the_limit_as_the_reason():
         zsbench.require_size(task, cells=77 * 9 - 1)
 
 
-def test_taep_is_skipped_at_open_images_number_of_labels():
-    (outcome,) = run(
-        dataset=samples.dataset(count=20, width=7586), method="taep", trials=1
-    ).outcomes
-    assert outcome.reason == "its limit is 5,000 labels, and there are 7,586"
+def test_taep_says_why_it_has_a_limit():
+    data = samples.dataset(count=20, width=10_001)
+    (outcome,) = run(dataset=data, method="taep", trials=1).outcomes
+    assert outcome.reason == (
+        "its limit is 10,000 labels, and there are 10,001: Q has a cell for each pair of labels"
+    )
+
+
+def test_reports_read_the_stored_ap_of_each_label_and_compute_it_for_an_older_run():
+    results = run(method="eszsl", trials=1)
+    stored = results.stored_run(results.outcomes[0])
+
+    def reported(precisions):
+        details = stored.details._replace(label_precisions=precisions)
+        results.store.write(replace(stored, details=details))
+        rows = json.loads(zsbench.report(results, per_label=True).table("json"))
+        return {row["label"]: row["mean"] for row in rows}
+
+    computed = reported(np.empty(0))
+    assert computed == reported(stored.details.label_precisions)
+    assert np.mean(list(computed.values())) == pytest.approx(results.rows[0].mean)
+    assert set(reported(np.full(len(stored.truth.labels), 0.25)).values()) == {0.25}
 
 
 def test_runs_on_a_split_share_its_targets():

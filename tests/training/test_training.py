@@ -124,3 +124,15 @@ def test_fit_method_seeds_a_copy_and_leaves_the_original_unfitted():
     assert np.array_equal(first, again)
     assert not np.allclose(first, reseeded)
     assert not hasattr(original, "layer")
+
+
+@pytest.mark.parametrize("name", ["sdl", "lesa", "ml-decoder", "biam", "fast0tag", "jlre"])
+def test_each_network_stops_when_its_patience_has_passed_since_its_best_epoch(name):
+    curve = []
+    task, _, _ = samples.task_of(samples.joint_dataset(steps=3), on_log=curve.append)
+    method = samples.shrunk(samples.method_named(name), epochs=200, patience=2, lr=0.01)
+    method = zsbench.fit_method(method, task)
+    values = [point["val_i_map"] for point in curve]
+    assert len(values) == np.argmax(values) + 1 + 2 < 200
+    scores = method.score(task.val, task.labels.take(task.labels.seen))
+    assert zsbench.evaluate(scores, task.sparse_val, "i-map") == pytest.approx(max(values))

@@ -278,16 +278,23 @@ def require_joint_space(instances: Instances, labels: Labels) -> str:
     return instances.space
 
 
-def require_size(task: Task, labels: int | None = None, cells: int | None = None) -> None:
-    """Raise `Unsupported` past a number of labels, or of training instances times seen labels."""
-    if labels is not None and len(task.labels) > labels:
-        raise Unsupported(f"its limit is {labels:,} labels, and there are {len(task.labels):,}")
+def require_size(
+    task: Task, labels: int | None = None, cells: int | None = None, why: str = ""
+) -> None:
+    """Raise `Unsupported` past a number of labels, or of training instances times seen labels.
+
+    `why` ends the message, as in "it holds a matrix over all pairs of labels".
+    """
     count, seen = len(task.train), int(task.labels.seen.sum())
-    if cells is not None and count * seen > cells:
-        raise Unsupported(
-            f"its limit is {cells:,} training cells, and there are {count:,} instances of "
-            f"{seen:,} seen labels"
+    if labels is not None and len(task.labels) > labels:
+        found = f"{labels:,} labels, and there are {len(task.labels):,}"
+    elif cells is not None and count * seen > cells:
+        found = (
+            f"{cells:,} training cells, and there are {count:,} instances of {seen:,} seen labels"
         )
+    else:
+        return
+    raise Unsupported(f"its limit is {found}: {why}" if why else f"its limit is {found}")
 
 
 def make_task(dataset: Dataset, embedding: str, split: Split, **options: Any) -> Task:

@@ -13,7 +13,7 @@ from zsbench.core.arrays import IGNORED, PRESENT, Array
 from zsbench.core.targets import SparseTargets, row_blocks
 
 LEAST_COMPILED = 1 << 25
-"""Fewer cells are sorted in less time than it takes to load the compiled kernel."""
+"""A matrix of fewer cells is sorted in less time than it takes to load the compiled kernel."""
 
 _TILE_ROWS = 512  # Of a block that is transposed, this much stays in the cache.
 _BLOCK_VALUES = 1 << 18  # A block stays in the cache while it is read again.
@@ -91,7 +91,7 @@ def count_reaching(grid: ScoreGrid, targets: SparseTargets, lines: Array, bars: 
     if targets.unlisted == IGNORED or not grid.length:
         return _count_among(targets.rows, grid.listed(targets), lines, bars)
     count_in_lines = _count_by_sorting
-    if len(targets) * targets.width >= LEAST_COMPILED:
+    if grid.matrix.size >= LEAST_COMPILED:
         from zsbench.metrics.kernel import count_in_lines  # type: ignore[assignment]
     starts = np.searchsorted(lines, np.arange(len(targets) + 1))
     ignored, counts = targets.count(IGNORED, axis=1), np.empty(len(bars), np.intp)
@@ -165,20 +165,29 @@ def _tallies(
     grid: ScoreGrid, targets: SparseTargets, ks: Collection[int], rows: slice
 ) -> list[Tally]:
     own, width = targets.take(rows), targets.width
-    scores, truth = grid.read_rows(rows), own.dense()
-    if own.count(IGNORED):
-        scores = np.where(truth == IGNORED, -np.inf, scores)
-    floor = _floor_of_the_top(scores, min(max(ks), width))
-    row, column = np.divmod(np.flatnonzero(scores >= floor), width)
-    valid = truth[row, column] != IGNORED
-    row, column = row[valid], column[valid]
-    values, pairs = scores[row, column], (truth[row, column] == PRESENT) * width + column
+    if own.unlisted == IGNORED:
+        row, column, truth = own.rows, own.columns, own.values
+        values = replace(grid, rows=grid.rows[rows]).listed(own)
+    else:
+        row, column, truth, values = _near_the_top(grid.read_rows(rows), own, min(max(ks), width))
+    pairs = (truth == PRESENT) * width + column
     tallies = []
     for k in ks:
-        shares = _shares(row, values, len(scores), min(k, width))
+        shares = _shares(row, values, len(own), min(k, width))
         for share in np.unique(shares[shares > 0]).tolist():
             tallies.append((k, share, *np.unique_counts(pairs[shares == share])))
     return tallies
+
+
+def _near_the_top(scores: Array, targets: SparseTargets, k: int) -> tuple[Array, ...]:
+    """The rows, columns, targets and scores of some cells, among which are each row's k best."""
+    truth = targets.dense()
+    if targets.count(IGNORED):
+        scores = np.where(truth == IGNORED, -np.inf, scores)
+    row, column = np.divmod(np.flatnonzero(scores >= _floor_of_the_top(scores, k)), targets.width)
+    valid = truth[row, column] != IGNORED
+    cells = row[valid], column[valid]
+    return *cells, truth[cells], scores[cells]
 
 
 def _shares(row: Array, values: Array, count: int, k: int) -> Array:

@@ -50,7 +50,7 @@ def _count_by_bins(scores: Array, bars: Array, counts: Array) -> None:
     """A score's level is the number of bars that it reaches, which its bin nearly tells."""
     order = np.argsort(bars)
     steps = np.full(len(bars) + 1, np.nan, bars.dtype)  # No score reaches the last.
-    top = min(_BINS_A_BAR * len(bars), _MOST_BINS)
+    top = min(_BINS_A_BAR * len(bars), len(scores), _MOST_BINS)
     lowest = np.float64(bars[order[0]])
     scale = top / (bars[order[-1]] - lowest)
     bars_below = np.zeros(top + 2, np.uint32)
