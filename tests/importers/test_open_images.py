@@ -120,3 +120,16 @@ def test_annotations_that_a_spreadsheet_saved_give_the_same(open_images):
     for path in Path("oi").glob("*/*.csv"):
         write(path, "\ufeffsep=;\r\n" + path.read_text().replace(",", ";").replace("\n", "\r\n"))
     assert open_images().fingerprint() == expected
+
+
+def test_features_that_are_read_in_blocks_keep_their_rows_and_a_bad_one_is_named(
+    open_images, monkeypatch
+):
+    monkeypatch.setattr("zsbench.importers.features._VALUES_AT_ONCE", 3 * 5)
+    ids, features = ["005", "1e5", "003", "004", "001"], np.arange(25.0).reshape(5, 5)
+    np.savez("x.npz", features=features, ids=ids)
+    dataset = open_images()
+    assert np.array_equal(dataset.instances.pooled, features[np.argsort(ids)])
+    features[2, 1] = np.nan
+    np.savez("x.npz", features=features, ids=ids)
+    assert "id '003': features hold NaN" in open_images("--force", status=2)

@@ -14,7 +14,7 @@ import numpy as np
 
 from zsbench._utils.archives import check_room
 from zsbench._utils.errors import InputError, some
-from zsbench.core.arrays import StoredArray
+from zsbench.core.arrays import Array, StoredArray
 from zsbench.core.dataset import Recipe, StepsAxis
 from zsbench.core.task import Precision
 from zsbench.encoders.base import Span, TextEncoder, warn_of_cuts
@@ -33,13 +33,23 @@ from zsbench.importers.io.names import (
 )
 from zsbench.importers.progress import track
 from zsbench.importers.sources.source import FeatureSource, is_media_file
-from zsbench.importers.staging import Staging, arranged, check_is_time, grid_of, long_axes, segment
+from zsbench.importers.staging import (
+    StagedFeatures,
+    Staging,
+    are_finite,
+    arranged,
+    check_is_time,
+    grid_of,
+    long_axes,
+    segment,
+)
 
 log = logging.getLogger(__name__)
 
 DEFAULT_SEGMENTS = 20
 
 _PROBED = 50
+_VALUES_AT_ONCE = 1 << 20
 # Ids without features are many if they reach one of these counts and pass its share.
 _MANY_LOST = {5: 0.5, 10: 0.1}
 
@@ -283,7 +293,9 @@ def stage(
     kept_whole = source.steps if axis == "first" else None
     segments = options.segments or kept_whole or DEFAULT_SEGMENTS
     order = order or natural_order(source.columns or [])
-    for row in track(rows, "Reading features"):
+    # The rows of a matrix are alike, so the first stands for all in the checks below.
+    singly = rows[:1] if source.steps == 1 and not axes else rows
+    for row in track(singly, "Reading features") if singly[1:] else singly:
         with reading(source.path), source.open(row) as array, _blamed(source, row):
             sequence, patches = arranged(array, axes) if axes else (array, None)
             recipe.grid = grid_of(array.shape, axes) if axes else None
@@ -305,8 +317,27 @@ def stage(
             values = steps.size + staging.regions.steps * staging.regions.dim
             size = 2 * len(rows) * values * staging.features.dtype.itemsize
             check_room("the features", size, staging.folder)
+    _stage_vectors(source, rows[len(singly) :], order, staging.features)
     layout = {"steps_axis": axis, "feature_key": options.feature_key, "columns": source.columns}
     return rows, recipe.model_copy(update=layout | {"axes": axes and list(axes)})
+
+
+def _stage_vectors(
+    source: FeatureSource, rows: Sequence[int], order: Sequence[int], staged: StagedFeatures
+) -> None:
+    """Many at a time, as there may be millions."""
+
+    def vector(row: int) -> Array:
+        with source.open(row) as array:
+            return array[()]
+
+    size = max(1, _VALUES_AT_ONCE // max(1, staged.dim))
+    for start in track(range(0, len(rows), size), "Reading blocks of features") if rows else ():
+        own = rows[start : start + size]
+        with reading(source.path):
+            block = np.array(list(map(vector, own)), np.float64).reshape(len(own), 1, -1)
+        with _blamed(source, own[int(np.argmin(are_finite(block)))]):
+            staged.extend(block[..., list(order)] if order else block)
 
 
 def _steps_axis(source: FeatureSource, rows: Sequence[int]) -> StepsAxis:

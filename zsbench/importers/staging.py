@@ -69,6 +69,11 @@ def segment(array: StoredArray, segments: int, steps_axis: StepsAxis) -> Array:
     return sums / np.diff(bounds)[:, None]
 
 
+def are_finite(rows: Array) -> Array:
+    """For each of some (n, T, d) rows, whether float32 can hold all its values."""
+    return np.all(np.abs(rows) <= np.finfo(np.float32).max, axis=(1, 2))
+
+
 class StagedFeatures:
     """A `StoredArray` that grows in a temporary file, which lasts for as long as it does.
 
@@ -92,24 +97,32 @@ class StagedFeatures:
         return len(self.lengths), self.steps, self.dim
 
     def append(self, steps: Array, span: int = 1) -> None:
-        if self.dim not in (0, steps.shape[1]):
+        self.extend(steps[None], span)
+
+    def extend(self, rows: Array, span: int = 1) -> None:
+        """With (n, T, d) rows."""
+        count, steps, dim = rows.shape
+        if self.dim not in (0, dim):
             raise InputError(
-                f"a step has {steps.shape[1]} values here, and {self.dim} in those before. If "
+                f"a step has {dim} values here, and {self.dim} in those before. If "
                 "the axes are the other way round, say so with --steps-axis"
             )
-        if not (np.abs(steps) <= np.finfo(np.float32).max).all():
+        if not are_finite(rows).all():
             raise InputError("features hold NaN or an infinite value")
-        self._file.write(steps.astype(self.dtype).tobytes())
+        self._file.write(rows.astype(self.dtype).tobytes())
         self._file.flush()
-        self._offsets.append(self._offsets[-1] + math.prod(steps.shape) * self.dtype.itemsize)
-        self.lengths.append(len(steps))
-        self.spans.append(span)
-        self.steps, self.dim = max(self.steps, len(steps)), steps.shape[1]
+        end, size = self._offsets[-1], steps * dim * self.dtype.itemsize
+        self._offsets += [end + size * number for number in range(1, count + 1)]
+        self.lengths += [steps] * count
+        self.spans += [span] * count
+        self.steps, self.dim = max(self.steps, steps), dim
 
     def __getitem__(self, rows: Array) -> Array:
-        x = np.zeros((len(rows), self.steps, self.dim), self.dtype)
         # A map has no position in the file, which forked processes would share.
         with mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            if self._offsets[-1] == math.prod(self.shape) * self.dtype.itemsize:  # No padding.
+                return np.frombuffer(content, self.dtype).reshape(self.shape).take(rows, axis=0)
+            x = np.zeros((len(rows), self.steps, self.dim), self.dtype)
             for place, row in enumerate(rows):
                 start, stop = self._offsets[row : row + 2]
                 own = np.frombuffer(content[start:stop], self.dtype)

@@ -103,17 +103,18 @@ def _read_part(path: Path, mids: "pd.Index[str]") -> tuple[list[str], SparseTarg
     places, verdicts = [], []
     for lines in _chunks(path):
         codes, pictures = pd.factorize(lines["ImageID"])
-        row = np.array([rows.setdefault(name.strip(), len(rows)) for name in pictures], int)[codes]
+        ids = pictures.str.strip().tolist()
+        row = np.array([rows.setdefault(name, len(rows)) for name in ids], int)[codes]
         codes, names = pd.factorize(lines["LabelName"])
         column = mids.get_indexer(names.str.strip())[codes]
         places.append((row * len(mids) + column)[column >= 0])
         verdicts.append(_verdicts(lines["Confidence"], path)[column >= 0])
     if not any(map(len, places)):
         raise InputError(f"{path} has no line about any of the {len(mids):,} labels")
-    place, is_present = np.concatenate(places), np.concatenate(verdicts)
-    disputed = np.isin(place, np.intersect1d(place[is_present], place[~is_present]))
-    if disputed.any():
-        count = len(np.unique(place[disputed]))
+    place, is_present = np.divmod(np.sort(2 * np.concatenate(places) + np.concatenate(verdicts)), 2)
+    of_both = place[1:][(np.diff(place) == 0) & (np.diff(is_present) == 1)]
+    disputed = np.isin(place, of_both)
+    if count := len(of_both):
         log.warning("%s has %d pairs as both present and absent: they are ignored", path, count)
     values = np.where(is_present[~disputed], PRESENT, ABSENT)
     cells = np.divmod(place[~disputed], len(mids))

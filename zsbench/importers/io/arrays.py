@@ -270,8 +270,9 @@ def row_names(
     ]
     if not usable and (misfit := next((e for e in arrays if e.lower() in ("id", "ids")), None)):
         raise InputError(f"{path}: {misfit} does not have an id for each row: {listed(arrays)}")
-    best = max(usable, key=lambda e: (len(match_ids(wanted, lists[e])), e == "ids"), default=None)
-    return None if best is None else lists[best]
+    if len(usable) > 1:
+        usable = [max(usable, key=lambda e: (len(match_ids(wanted, lists[e])), e == "ids"))]
+    return lists[usable[0]] if usable else None
 
 
 def matrices_among(arrays: Mapping[str, StoredArray]) -> list[str]:

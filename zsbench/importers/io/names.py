@@ -37,7 +37,9 @@ def quoted(names: Iterable[str], most: int = 5) -> str:
 
 
 def check_unique(names: Iterable[str], what: str, where: object) -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+    names = list(names)
+    if len(set(names)) < len(names):
+        repeated = [name for name, count in Counter(names).items() if count > 1]
         raise InputError(f"{where} has these {what} more than once: {quoted(repeated)}")
 
 
@@ -90,7 +92,7 @@ def without_shared_suffix(wanted: Sequence[str], offered: Sequence[str]) -> list
     from_the_end = zip(*map(reversed, offered), strict=False)
     shared = "".join(c[0] for c in takewhile(lambda c: len(set(c)) == 1, from_the_end))[::-1]
     endings = ["", *(shared[mark.start() :] for mark in re.finditer(r"[_.\- ]", shared))]
-    known = set(map(_base_name, wanted))
+    known = set(map(_base_name, wanted)) if endings[1:] else set()
     options = ([name.removesuffix(ending) for name in offered] for ending in endings)
     return max(options, key=lambda names: sum(_base_name(name) in known for name in names))
 
@@ -125,13 +127,23 @@ def check_not_rewritten(lacking: Iterable[str], spare: Iterable[str]) -> None:
 
 def _match(wanted: Sequence[str], offered: Sequence[str], keys: list[Key]) -> dict[int, int]:
     """Looser keys apply to what is left, and only where they leave one name on each side."""
-    pairs: dict[int, int] = {}
+    partners: list[int | None] = [None] * len(wanted)
+    my_places: Sequence[int] = range(len(wanted))
+    their_places: Sequence[int] = range(len(offered))
     for key in keys:
-        mine = _by_unique_key(wanted, set(pairs), key)
-        theirs = _by_unique_key(offered, set(pairs.values()), key)
-        found = {place: theirs[name] for name, place in mine.items() if name in theirs}
-        pairs |= {i: j for i, j in found.items() if not _in_other_folders(wanted[i], offered[j])}
-    return dict(sorted(pairs.items()))
+        theirs = _by_unique_key(offered, their_places, key)
+        # Millions of ids may be tried against a few names, so only those that meet one are kept.
+        hopeful = [place for place in my_places if key(wanted[place]) in theirs] if theirs else []
+        for name, place in _by_unique_key(wanted, hopeful, key).items():
+            one, other = wanted[place], offered[partner := theirs[name]]
+            if one == other or not _in_other_folders(one, other):
+                partners[place] = partner
+        my_places = [place for place in my_places if partners[place] is None]
+        if not my_places:
+            break
+        taken = set(partners)
+        their_places = [place for place in their_places if place not in taken]
+    return {place: partner for place, partner in enumerate(partners) if partner is not None}
 
 
 def _in_other_folders(one: str, other: str) -> bool:
@@ -140,13 +152,17 @@ def _in_other_folders(one: str, other: str) -> bool:
     return any(mine != theirs for mine, theirs in zip(*folders, strict=False))
 
 
-def _by_unique_key(names: Sequence[str], taken: set[int], key: Key) -> dict[str, int]:
-    keys = {place: key(name) for place, name in enumerate(names) if place not in taken}
-    counts = Counter(keys.values())
-    return {name: place for place, name in keys.items() if counts[name] == 1}
+def _by_unique_key(names: Sequence[str], places: Sequence[int], key: Key) -> dict[str, int]:
+    keys = [key(names[place]) for place in places]
+    found = dict(zip(keys, places, strict=True))
+    if len(found) == len(keys):
+        return found
+    return {name: found[name] for name, count in Counter(keys).items() if count == 1}
 
 
 def _stem(name: str) -> str:
+    if name.isascii() and name.isalnum():
+        return name
     return _EXTENSION.sub("", unicodedata.normalize("NFC", name).replace("\\", "/"))
 
 
