@@ -19,7 +19,7 @@ BOARD_FILES := $(BOARD:%=results/board/%.json)
 BOARD_PAGES := results/leaderboard.html $(BOARD:%=results/leaderboard-%.md)
 
 .PHONY: run test test-slow lint scores submissions test-install test-libraries bench results setup constraints
-.PHONY: docs few-shot open-board second-board $(BOARD_FILES) results/findings.md corel5k reuters
+.PHONY: bench-scale docs few-shot open-board second-board $(BOARD_FILES) results/findings.md corel5k reuters
 
 run: $(RUNNABLE)
 	@$(BIN)/zsbench run $(ARGS)
@@ -76,6 +76,9 @@ bench: $(READY)
 	$(INSTALL) --editable ".[dev,bench]"
 	$(BIN)/pytest benchmarks
 
+bench-scale: $(READY)
+	$(BIN)/pytest benchmarks/scale.py
+
 results: $(BOARD_FILES) results/findings.md open-board few-shot results/nlupp-transfer.md
 	$(MAKE) second-board
 
@@ -119,7 +122,9 @@ corel5k reuters: $(READY)
 	$(BIN)/zsbench data info $@ > /dev/null 2>&1 \
 		|| ZSBENCH_DATA= $(BIN)/zsbench data import table $(SOURCE) --name $@
 
+# For use outside make, where Python may be set to keep no compiled module.
 setup: $(READY)
+	@$(BIN)/python -m compileall -qq -j 0 .venv/lib > /dev/null 2>&1 || true
 
 # Pins what .venv holds. A local tag such as +cpu would not install elsewhere.
 constraints:

@@ -11,10 +11,15 @@ GB = 1e9
 
 
 def measured(*arguments):
-    """The seconds of `zsbench run`, and the peak of memory that no file backs, with its run's."""
-    command = [sys.executable, "-m", "zsbench", "run", "--trials", "1", "--force", "--quiet"]
+    """Of `zsbench run`, for one trial."""
+    return measured_command("run", "--trials", 1, "--force", "--quiet", *arguments)
+
+
+def measured_command(*arguments):
+    """Its seconds, and the peak of memory that no file backs, with that of its largest run."""
+    command = [sys.executable, "-m", "zsbench", *map(str, arguments)]
     started, peak = time.perf_counter(), 0
-    process = psutil.Popen([*command, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    process = psutil.Popen(command, stdout=subprocess.DEVNULL)
     while process.poll() is None:
         with suppress(psutil.Error):
             peak = max(peak, _own_memory(process) + _of_runs(process))

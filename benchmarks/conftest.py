@@ -1,8 +1,13 @@
 """Each benchmark times zsbench and its peer in one run, and holds their ratio to a target."""
 
+import os
 import time
 
 import pytest
+
+from zsbench._utils.concurrency import SHORT_SPIN
+
+os.environ.setdefault(*SHORT_SPIN)  # As in a run.
 
 RATIOS = []
 

@@ -107,7 +107,7 @@ def test_printing_a_stored_study(benchmark, commands, timed, speedup):
 def test_two_jobs(benchmark, timed, speedup, tmp_path):
     def study(jobs):
         methods = ["-m", "taep", "-m", "conse", "-m", "eszsl", "-m", "latem-m:epochs=5"]
-        options = ["--trials", 40, "--threads", 1, "--force", "--jobs", jobs]
+        options = ["--trials", 25, "--threads", 1, "--force", "--jobs", jobs]
         call("zsbench", "run", "-d", "kitchen", *methods, *options, cwd=tmp_path)
 
     benchmark.pedantic(study, (2,), rounds=1)

@@ -71,7 +71,10 @@ def narrow_and_wide(tmp_path_factory):
 
 @pytest.mark.parametrize(
     "method",
-    ["cosine", "eszsl", "fast0tag:epochs=3", "sdl:epochs=3", "kernel-transfer", "stacked-transfer"],
+    [
+        *("cosine", "eszsl", "fast0tag:epochs=3", "sdl:epochs=3", "taep:iterations=20"),
+        *("kernel-transfer", "stacked-transfer"),
+    ],
 )
 def test_ten_times_the_labels(tmp_path, narrow_and_wide, timed, figure, method):
     """In this process, so that starting Python and torch does not flatter the ratio."""

@@ -10,7 +10,7 @@ from zsbench import Array, Space, unit_length
 from zsbench_vlm.directions import directions
 
 _PROMPTS_AT_ONCE = 32
-_MOST_CELLS = 500_000_000  # It holds several float64 matrices of all the scores.
+_MOST_CELLS = 500_000_000
 
 
 def moments(values: Array, axis: int) -> tuple[Array, Array]:
@@ -89,7 +89,9 @@ class SPARC(zsbench.Method):
                 "it standardises over instances and over labels: give several"
             )
         if len(instances) * len(labels) > _MOST_CELLS:
-            raise zsbench.Unsupported(f"its limit is {_MOST_CELLS:,} scores")
+            raise zsbench.Unsupported(
+                f"its limit is {_MOST_CELLS:,} scores: it holds several float64 copies"
+            )
         x = directions(instances).astype(np.float64)
         singles = x @ unit_length(labels.embeddings).T
         instance_moments = moments(singles, axis=1)

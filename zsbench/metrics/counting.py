@@ -92,7 +92,7 @@ def count_reaching(grid: ScoreGrid, targets: SparseTargets, lines: Array, bars: 
         return _count_among(targets.rows, grid.listed(targets), lines, bars)
     count_in_lines = _count_by_sorting
     if grid.matrix.size >= LEAST_COMPILED:
-        from zsbench.metrics.kernel import count_in_lines  # type: ignore[assignment]
+        from zsbench.metrics.kernel import count_in_lines
     starts = np.searchsorted(lines, np.arange(len(targets) + 1))
     ignored, counts = targets.count(IGNORED, axis=1), np.empty(len(bars), np.intp)
     size = max(_BLOCK_VALUES // grid.length, _COLUMNS_AT_ONCE if grid.by_column else 1)

@@ -21,7 +21,7 @@ _BINNED_AT_ONCE = 1 << 10
 
 
 def _compiled(function: F) -> F:
-    compile_it = partial(numba.njit, function, nogil=True, error_model="numpy")
+    compile_it: Any = partial(numba.njit, function, nogil=True, error_model="numpy")
     try:
         return compile_it(cache=True)
     except RuntimeError:  # Neither the package's folder nor the user's can be written to.
