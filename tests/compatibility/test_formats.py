@@ -31,6 +31,13 @@ def test_a_dataset_a_split_and_a_baseline_give_their_scores(cli):
     assert json.loads(Path("baseline.json").read_text())["both_directions"]
 
 
+def test_a_split_file_with_cells_reveals_and_hides_them(cli):
+    splits = Path(__file__).parents[1] / "formats/v3/cells"
+    printed = cli("run", "-d", "dataset.h5", "-p", splits, "-m", "prior").stdout
+    assert "2 training cells of unseen labels are revealed" in printed
+    assert "5 training positives of seen labels are hidden" in printed
+
+
 def test_a_run_and_its_manifest_open_and_take_a_new_metric():
     results = zsbench.load_results("runs")
     again = zsbench.load_results("runs", metric=["l-map", "f1:k=2"])
