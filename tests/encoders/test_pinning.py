@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import h5py
 import numpy as np
@@ -12,6 +13,7 @@ from safetensors.numpy import load_file, save_file
 import zsbench
 from own_files import imported, own_cache  # noqa: F401
 from tiny_models import write_album
+from zsbench.encoders.catalogue import pinned
 from zsbench.encoders.names import same_space, short_name
 
 OLD, NEW = "a" * 40, "b" * 40
@@ -47,11 +49,19 @@ def move_main():
 
 @pytest.mark.parametrize("spelling", [NAME, f"{NAME}@main", f"{NAME}@v1", f"{NAME}@{OLD}"])
 def test_every_spelling_of_a_commit_is_one_space(album, spelling):
-    dataset, pinned = album("--backbone", spelling, "--embeddings", NAME), f"{NAME}@{OLD}"
-    assert dataset.instances.space == dataset.recipe.backbone == pinned
-    assert dataset.embedding_spaces == dataset.recipe.embeddings == {"tiny": pinned}
+    dataset, space = album("--backbone", spelling, "--embeddings", NAME), f"{NAME}@{OLD}"
+    assert dataset.instances.space == dataset.recipe.backbone == space
+    assert dataset.embedding_spaces == dataset.recipe.embeddings == {"tiny": space}
     sides = [file.read_text() for file in Path("cache/features").glob("*/model.txt")]
-    assert sides == [pinned + "\n"] * 2
+    assert sides == [space + "\n"] * 2
+
+
+def test_a_model_is_pinned_to_the_commit_that_its_files_come_from(monkeypatch):
+    (ROOT / "refs/main").unlink()
+    served = ROOT / "snapshots" / NEW / "config.json"
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *_, **__: str(served))
+    monkeypatch.setattr("huggingface_hub.resolve_revision", lambda *_, **__: Mock(resolved=OLD))
+    assert pinned(NAME) == f"{NAME}@{NEW}"
 
 
 def test_two_commits_are_two_spaces_with_their_own_vectors(album):

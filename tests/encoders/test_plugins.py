@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import zsbench
-from own_files import imported, own_cache, write  # noqa: F401
+from own_files import imported, own_cache, random_words, write  # noqa: F401
 from zsbench.testing import check_encoder, examine_encoder
 
 COLOURS = ["red", "blue", "lime", "yellow"]
@@ -195,5 +195,6 @@ def test_bad_names_and_missing_extras_say_what_to_do(album, monkeypatch):
     for module, extra in [("timm", "timm"), ("open_clip", "open-clip")]:
         monkeypatch.setitem(sys.modules, module, None)
         assert f'pip install ".[{extra}]"' in album(f"{module}:some/model", status=2)
+    words = random_words(["red", "blue", "green", "yellow"])
     write("net/config.json", '{"architecture": "resnet18", "pretrained_cfg": {}}')
-    assert 'pip install ".[timm]"' in album("net", status=2)
+    assert 'pip install ".[timm]"' in album("net", "--embeddings", words, status=2)

@@ -66,12 +66,18 @@ def pinned(name: str) -> str:
 
 
 def _commit_on_hub(hub: HubName) -> str:
-    import huggingface_hub
+    import huggingface_hub.errors
 
     try:
         if hub.commit:
             return str(huggingface_hub.model_info(hub.repository, revision=hub.commit).sha)
-        # It also keeps the answer in the local cache.
+        # Both keep the answer in the local cache. A file's own commit comes first, because a
+        # mirror's listing may name one that its files are not from.
+        with suppress(huggingface_hub.errors.EntryNotFoundError):
+            file = huggingface_hub.hf_hub_download(
+                hub.repository, "config.json", revision=hub.revision
+            )
+            return Path(file).parent.name
         return huggingface_hub.resolve_revision(hub.repository, revision=hub.revision).resolved
     except Exception as error:
         if hub.revision is None:
