@@ -73,7 +73,7 @@ $(LIBRARIES)/.ready: pyproject.toml
 	@touch $@
 
 bench: $(READY)
-	$(INSTALL) --editable ".[dev,bench]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,bench]"
 	$(BIN)/pytest benchmarks
 
 bench-scale: $(READY)
@@ -122,9 +122,7 @@ corel5k reuters: $(READY)
 	$(BIN)/zsbench data info $@ > /dev/null 2>&1 \
 		|| ZSBENCH_DATA= $(BIN)/zsbench data import table $(SOURCE) --name $@
 
-# For use outside make, where Python may be set to keep no compiled module.
 setup: $(READY)
-	@$(BIN)/python -m compileall -qq -j 0 .venv/lib > /dev/null 2>&1 || true
 
 # Pins what .venv holds. A local tag such as +cpu would not install elsewhere.
 constraints:
@@ -139,6 +137,8 @@ $(RUNNABLE): pyproject.toml constraints.txt
 	$(INSTALL) --editable . >&2
 	@touch $@
 
+# The tests keep no compiled module. Some libraries hold files that are not meant to compile.
 $(READY): $(RUNNABLE)
 	$(INSTALL) --editable ".[dev]" >&2
+	@$(BIN)/python -m compileall -qq -j 0 .venv/lib zsbench plugins > /dev/null 2>&1 || true
 	@touch $@

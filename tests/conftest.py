@@ -15,6 +15,8 @@ from zsbench._utils.concurrency import SHORT_SPIN
 from zsbench.cli import main
 
 os.environ.setdefault(*SHORT_SPIN)
+# Tests edit modules within a second, and Python would then take the old compiled copy for good.
+os.environ["PYTHONDONTWRITEBYTECODE"], sys.dont_write_bytecode = "1", True
 if "PYTEST_XDIST_WORKER" in os.environ:
     # The test processes share the cores. Those that they start read this too.
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -140,8 +142,6 @@ def install(tmp_path, monkeypatch):
     site.mkdir()
     monkeypatch.syspath_prepend(site)
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
 
     def write(files, distribution="stranger", **groups):
         for name, source in files.items():
