@@ -33,11 +33,10 @@ def test_a_pair_at_the_size_of_nus_wide(benchmark, timed, speedup, tmp_path):
         out=tmp_path,
     )
     command = [sys.executable, "-m", "zsbench", "compare", tmp_path]
-    benchmark.pedantic(subprocess.run, (command,), {"check": True, "capture_output": True})
+    benchmark.pedantic(subprocess.run, (command,), {"check": True, "capture_output": True}, rounds=2)
 
     run = results.stored_run(results.outcomes[0])
     assert run.scores.shape == (TEST, LABELS)
     truth = run.truth.sparse_targets.dense()
     seconds, _ = timed(lambda: average_precision_score(truth, run.scores))
-    # The aim is one minute on a 2.6 GHz Xeon, where the peer takes 0.36 of that.
-    assert speedup("one L-MAP by scikit-learn", seconds) >= 0.36
+    assert speedup("one L-MAP by scikit-learn", seconds) >= 3

@@ -22,7 +22,7 @@ def test_mean_average_precisions(benchmark, timed, speedup):
 
     ours = benchmark.pedantic(
         lambda: [zsbench.evaluate(scores, targets, metric) for metric in ("l-map", "i-map")],
-        rounds=3,
+        rounds=6,
     )
 
     # The peers are spared the work of leaving out rows with no positive.
@@ -48,4 +48,4 @@ def test_mean_average_precisions(benchmark, timed, speedup):
         tolerance = 1e-9 if peer == "scikit-learn" else 1e-4
         assert ours == pytest.approx(list(map(float, values)), rel=tolerance)
         ratios.append(speedup(peer, sum(seconds)))
-    assert ratios[0] >= 60
+    assert ratios[0] >= 100
