@@ -23,10 +23,10 @@ DIM, LABELS, WORD_SIZE, POSITIVES = 1024, 343, 300, 4
 ROUNDS = 4
 PRODUCT = re.compile(r"aten::(.*mm$|mkldnn_linear|.*convolution|.*attention)")
 
-# The aim is 0.5. Each is held at two thirds of its measured share, which varies by a quarter.
+# The aim is 0.5. Each is held somewhat below the lowest share that was measured.
 LEAST_SHARES = {
-    "fast0tag": 0.14, "sdl": 0.13, "lesa": 0.22, "ml-decoder": 0.06, "biam": 0.18, "jlre": 0.16,
-    "dualcoop": 0.36,
+    "fast0tag": 0.12, "sdl": 0.11, "lesa": 0.25, "ml-decoder": 0.06, "biam": 0.16, "jlre": 0.17,
+    "dualcoop": 0.38,
 }  # fmt: skip
 
 
