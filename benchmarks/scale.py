@@ -52,10 +52,8 @@ def test_importing_open_images(tmp_path, figure):
 def write_nus_wide(path, train=161_789, test=107_859, seen=925, unseen=81, dim=1024):
     """A picture's features are a noisy mixture of its six tags' vectors."""
     rng, count, labels = np.random.default_rng(0), train + test, seen + unseen
-    words, columns = (
-        rng.standard_normal((labels, 300), np.float32),
-        rng.integers(labels, size=(count, 6)),
-    )
+    words = rng.standard_normal((labels, 300), np.float32)
+    columns = rng.integers(labels, size=(count, 6))
     meanings = zsbench.unit_length(words @ rng.standard_normal((300, dim), np.float32))
     features = 0.4 * rng.standard_normal((count, dim), np.float32)
     for own in columns.T:

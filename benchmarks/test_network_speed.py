@@ -34,10 +34,8 @@ def task_of(count, steps):
     rng = np.random.default_rng(0)
     instances = zsbench.Instances(rng.standard_normal((count, steps, DIM), np.float32))
     targets = (rng.random((count, LABELS)) < POSITIVES / LABELS).astype(np.int8)
-    sparse, train, val = (
-        zsbench.SparseTargets.of_dense(targets),
-        *np.split(np.arange(count), [count * 4 // 5]),
-    )
+    sparse = zsbench.SparseTargets.of_dense(targets)
+    train, val = np.split(np.arange(count), [count * 4 // 5])
     words = rng.standard_normal((LABELS, WORD_SIZE))
     return zsbench.Task(
         train=instances.take(train).detached(),

@@ -60,7 +60,8 @@ def in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     count = min(len(items), _limit.get() or usable_cores())
     if count <= 1:
         return list(map(function, items))
-    with ThreadPoolExecutor(count) as pool:
+    # The threads use up the limit, so a call inside one of them starts no more.
+    with ThreadPoolExecutor(count, initializer=_limit.set, initargs=(1,)) as pool:
         return list(pool.map(function, items))
 
 
