@@ -80,6 +80,16 @@ def test_a_baseline_does_not_replace_the_study_that_it_comes_from():
     assert Path("study.toml").read_text() == text
 
 
+def test_a_baseline_can_be_saved_again_and_keeps_its_tolerance():
+    file = Path("baseline.json")
+    study = {"dataset": samples.SMALL, "protocol": "ifs", "trials": 1, "save_baseline": file}
+    zsbench.run(method="prior", **study)
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"tolerance": 0.25}))
+    zsbench.run(method="eszsl", **study)
+    saved = json.loads(file.read_text())
+    assert (saved["tolerance"], {row["method"] for row in saved["rows"]}) == (0.25, {"eszsl"})
+
+
 def test_list_and_plugin_give_what_their_commands_do(cli):
     printed = " ".join(cli("list", "metrics", "scenarios").stdout.split())
     listed = zsbench.list_plugins(["metrics", "scenarios"])

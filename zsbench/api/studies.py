@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from zsbench._utils.errors import InputError, some
-from zsbench._utils.files import AnyPath, files_under
-from zsbench._utils.overwriting import guarding_inputs
+from zsbench._utils.files import AnyPath, expanded, files_under
+from zsbench._utils.overwriting import allow_update, guarding_inputs
 from zsbench.core.arrays import Array
 from zsbench.core.dataset import Dataset, DatasetSource
 from zsbench.core.method import Method
@@ -115,7 +115,7 @@ def run(
     where = {"jobs": jobs, "scheduler": scheduler, "threads": threads, "device": device, "pdb": pdb}
     placement = Placement.of(where | {"time_limit": time_limit, "worker_timeout": worker_timeout})
     store = Store(Path(out).expanduser().absolute())
-    baseline = None if save_baseline is None else Path(save_baseline)
+    baseline = None if save_baseline is None else expanded(save_baseline)
     with guarding_inputs([], [baseline] if baseline else [], files_under):
         chosen = _study_to_run(study, choices)
         if dry_run:
@@ -127,6 +127,7 @@ def run(
             return _announced(run_study(chosen, store, placement, progress, force)[1])
         from zsbench.gate.check import Gate  # Slow to import, and most commands need none.
 
+        allow_update(baseline)  # One that is there is read for its tolerances.
         gate = Gate(baseline, placement, progress)
         gate.prepare(chosen)  # A bad baseline is found before any training.
         chosen, results = run_study(chosen, store, placement, progress, force)

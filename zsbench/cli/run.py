@@ -8,7 +8,6 @@ from typing import Any
 import click
 
 import zsbench
-from zsbench._utils.overwriting import allow_update
 from zsbench.cli import options
 from zsbench.cli.base import command
 from zsbench.cli.options import NEW_FILE
@@ -117,8 +116,6 @@ def run(study: str | None, output_format: str, **choices: Any) -> None:
     A SPEC is `name` or `name:key=value,key=value`. `zsbench list` shows what there is.
     """
     _import_harness()
-    if choices["save_baseline"]:  # One that is there is read for its tolerances.
-        allow_update(choices["save_baseline"])
     from zsbench.study.config import parse_sweeps
 
     choices["sweep"] = parse_sweeps(choices["sweep"]) or None
