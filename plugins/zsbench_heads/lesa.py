@@ -124,22 +124,22 @@ class LESA(GridHead):
     further terms: `diversity` keeps the heads apart, `relevance` keeps their scores ahead of mean
     pooling's, and `balance` keeps them evenly used.
 
-    The terms and their weights are those of [the authors'
-    code](https://github.com/hbdat/cvpr20_LESA), and we scale its sums over a batch to its 32
-    instances. That code trains with RMSProp, and first passes the regions through a 2 × 2
-    convolution, batch normalisation and a ReLU. `convolution=true` does so too, and `--tune` tries
-    it. It is off by default, because on development samples of VOC2007 and AudioSet it took longer
-    and gained nothing overall.
+    The terms are those of [the authors' code](https://github.com/hbdat/cvpr20_LESA), which trains
+    with RMSProp. We scale its sums over a batch to its 32 instances. Two of its parts are off by
+    default, and `--tune` tries both. Its `relevance=0.001` lowered L-MAP under `--dev` on the steps
+    of Charades and AudioSet. Its `convolution=true` first passes the regions through a 2 × 2
+    convolution, batch normalisation and a ReLU. On development samples of VOC2007 and AudioSet,
+    that took longer and gained nothing overall.
 
-    `simplified=true,hidden=64` is the form up to release 0.2.0, in which `diversity` is on pooled
-    features, `relevance` on positives alone, and `balance` on a whole batch. On vector data it is
-    the same model.
+    `simplified=true,hidden=64,relevance=0.001` is the form up to release 0.2.0, in which
+    `diversity` is on pooled features, `relevance` on positives alone, and `balance` on a whole
+    batch. On vector data it is the same model.
     """
 
     heads: PositiveInt = 10
     hidden: PositiveInt | None = None
     diversity: NonNegativeFloat = 0.01
-    relevance: NonNegativeFloat = 0.001
+    relevance: NonNegativeFloat = 0.0
     balance: NonNegativeFloat = 0.1
     convolution: bool = False
     simplified: bool = False
@@ -147,7 +147,8 @@ class LESA(GridHead):
     @property
     def search_space(self) -> Space:
         space = {**super().search_space, "heads": [2, 5, 10]}
-        return space if self.simplified else {**space, "convolution": [False, True]}
+        authors: Space = {"relevance": [0.0, 0.001], "convolution": [False, True]}
+        return space if self.simplified else {**space, **authors}
 
     def build(self, dim: int, word_size: int) -> Network:
         return SharedAttention(dim, word_size, self)
