@@ -16,7 +16,7 @@ RAW ?= $(firstword $(subst :, ,$(ZSBENCH_DATA)) .)/raw
 PRECISION ?= float32
 BOARD := charades voc audioset voc-siglip corel5k reuters
 BOARD_FILES := $(BOARD:%=results/board/%.json)
-BOARD_PAGES := results/leaderboard.html $(BOARD:%=results/leaderboard-%.md)
+BOARD_PAGES := results/leaderboard.html results/second-board.md $(BOARD:%=results/leaderboard-%.md)
 
 .PHONY: run test test-slow lint scores submissions test-install test-libraries bench results setup constraints
 .PHONY: bench-scale docs few-shot open-board second-board $(BOARD_FILES) results/findings.md corel5k reuters
@@ -103,7 +103,7 @@ second-board: $(READY)
 
 $(BOARD_PAGES): second-board ;
 
-results/findings.md: corel5k reuters
+results/findings.md: $(READY)
 	$(BIN)/python results/source/findings.py $(JOBS)
 
 # Stored runs are reused. A file is replaced only once its study has finished.

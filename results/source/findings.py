@@ -10,7 +10,6 @@ from functools import cache
 from pathlib import Path
 
 import jinja2
-import rivals
 from evidence import Evidence, summary, table
 
 import zsbench
@@ -33,17 +32,12 @@ def render(template: str, jobs: int, stores: Mapping[str, str]) -> str:
         theirs = published.get(published_as or name, {}).get(scenario, {})
         return Evidence(results_of(name), scenario, theirs)
 
-    def in_each_scenario(*names: str) -> list[Evidence]:
-        return [study(name, scenario) for name in names for scenario in ("unseen", "known", "gzsl")]
-
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(HERE),
         undefined=jinja2.StrictUndefined,
         keep_trailing_newline=True,
     )
-    return templates.get_template(template).render(
-        study=study, in_each_scenario=in_each_scenario, rivals=rivals, summary=summary, table=table
-    )
+    return templates.get_template(template).render(study=study, summary=summary, table=table)
 
 
 if __name__ == "__main__":

@@ -3,117 +3,25 @@
 It reads the board's files, and trains nothing.
 """
 
-from collections.abc import Sequence
 from pathlib import Path
-from statistics import fmean
-from typing import NamedTuple
 
-import jinja2
-from evidence import grid
+from contests import contests, render
 
 import zsbench
-from zsbench._utils.lists import grouped
-from zsbench.reports.ranks import Entry, tie_groups
-from zsbench.store.outcomes import MeasureRecord
 from zsbench.study.config import read_study
-
-HERE = Path(__file__).parent
-OURS = ("kernel-transfer", "stacked-transfer")
-
-
-class Contest(NamedTuple):
-    """One score on one dataset and protocol: ours, and that of the rival with the best mean."""
-
-    dataset: str
-    protocol: str
-    score: str
-    own: float
-    rival: str
-    best: float
-    ahead: list[str]
-    """The rivals that are clearly better than ours."""
-    is_clear_lead: bool
-    """Every rival is clearly worse, and not only the one with the best mean."""
-
-    @property
-    def verdict(self) -> str:
-        if self.ahead:
-            return "behind"
-        if self.is_clear_lead:
-            return "clearly first"
-        return "best mean" if self.own >= self.best else "tied"
-
-    def __str__(self) -> str:
-        mark = {"behind": " ▼", "clearly first": " ▲"}.get(self.verdict, "")
-        return f"{100 * (self.own - self.best):+z.1f}{mark}".replace("-", "−")
-
-
-def contest(own: Entry, rivals: Sequence[Entry], measure: MeasureRecord) -> Contest:
-    def first(entries: Sequence[Entry]) -> list[str]:
-        values = {entry.name: entry.values[measure] for entry in entries}
-        return tie_groups(values, measure.higher_is_better, own.one_split)[0]
-
-    best = max(rivals, key=lambda rival: fmean(rival.scores(measure)))
-    return Contest(
-        own.benchmark.dataset,
-        own.benchmark.protocol,
-        f"{measure.scenario} {measure.heading}",
-        fmean(own.scores(measure)),
-        best.name,
-        fmean(best.scores(measure)),
-        [rival.name for rival in rivals if own.name not in first([own, rival])],
-        first([own, *rivals]) == [own.name],
-    )
-
-
-def contests(board: zsbench.Leaderboard, spec: str, strict: bool) -> list[Contest]:
-    """Against the built-in rivals, or with `strict` those of them that are strictly zero-shot."""
-    built_in = {method.value for method in read_study("open-suite", {}).methods}
-    found = []
-    for entries in grouped(board.entries, lambda entry: entry.benchmark):
-        own = next(entry for entry in entries if entry.spec == spec)
-        entries = [e for e in entries if e.spec in built_in]
-        rivals = [e for e in entries if not e.spec.startswith(OURS) and not (strict and e.is_open)]
-        found += [contest(own, rivals, measure) for measure in board.measures]
-    return found
-
-
-def margins(found: Sequence[Contest]) -> str:
-    settings = grouped(found, lambda one: (one.dataset, one.protocol))
-    lines = [[own[0].dataset, own[0].protocol, *map(str, own)] for own in settings]
-    return grid(["Dataset", "Protocol", *(one.score for one in settings[0])], lines)
-
-
-def losses(found: Sequence[Contest]) -> str:
-    lines = [
-        [
-            f"{one.dataset}, {one.protocol}",
-            one.score,
-            f"`{one.rival}`",
-            ", ".join(f"`{name}`" for name in one.ahead) or "None",
-            *(f"{100 * mean:.1f}" for mean in (one.own, one.best)),
-        ]
-        for one in found
-        if one.verdict in ("tied", "behind")
-    ]
-    headings = ["Data", "Score", "Best rival", "Clearly ahead of ours", "Ours", "Rival"]
-    return grid(headings, lines, texts=4)
 
 
 def page() -> str:
     board = zsbench.leaderboard("open-suite")
-    template = jinja2.Template(
-        (HERE / "open-suite.md.jinja").read_text(encoding="utf-8"),
-        undefined=jinja2.StrictUndefined,
-        keep_trailing_newline=True,
-    )
-    return template.render(
-        whole=contests(board, "stacked-transfer", strict=False),
-        strict=contests(board, "stacked-transfer:joint=false", strict=True),
-        margins=margins,
-        losses=losses,
+    built_in = {method.value for method in read_study("open-suite", {}).methods}
+    return render(
+        "open-suite.md.jinja",
+        whole=contests(board, ["stacked-transfer"], lambda e: e.spec in built_in),
+        strict=contests(
+            board, ["stacked-transfer:joint=false"], lambda e: e.spec in built_in and not e.is_open
+        ),
     )
 
 
 if __name__ == "__main__":
-    (HERE.parent / "open-suite.md").write_text(page(), encoding="utf-8")
+    (Path(__file__).parents[1] / "open-suite.md").write_text(page(), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""Writes the second board's page and tables from its files in results/board, or trains one file.
+"""Writes the second board's pages and tables from its files in results/board, or trains one file.
 
 `second_board.py write NAME...` trains nothing. `second_board.py train NAME JOBS` runs a study, and
 saves its baseline with what only the runs know: their splits, and the parameters that tuning chose.
@@ -8,6 +8,8 @@ import sys
 from collections.abc import Sequence
 from contextlib import chdir
 from pathlib import Path
+
+from contests import contests, render
 
 import zsbench
 from zsbench._utils.lists import grouped
@@ -23,6 +25,8 @@ from zsbench.store.outcomes import MeasureRecord
 ROOT = Path(__file__).parents[2]
 PAGE = Path("results/leaderboard.html")
 TITLE = "zsbench's second board: six published datasets"
+STRICT = [f"stacked-transfer{own}" for own in (":similarity_weight=0", ":joint=false", "")]
+UNTRAINED = ("cosine", "local-cosine", "sparc")
 
 
 def file_of(name: str) -> Path:
@@ -63,11 +67,24 @@ def tables(file: Path) -> str:
     return "\n".join([*parts, file.with_suffix(".md").read_text(encoding="utf-8")])
 
 
+def our_method(files: Sequence[Path]) -> str:
+    joint = [file for file in files if any(e.is_open for e in zsbench.leaderboard(file).entries)]
+    whole, aligned = zsbench.leaderboard(files), zsbench.leaderboard(joint)
+    return render(
+        "second-board.md.jinja",
+        strict=contests(whole, STRICT, lambda entry: not entry.is_open),
+        joint=contests(aligned, ["stacked-transfer"], lambda _: True),
+        untrained=contests(aligned, ["stacked-transfer"], lambda entry: entry.spec in UNTRAINED),
+    )
+
+
 def pages(names: Sequence[str]) -> dict[Path, str]:
     """By their paths. The page's commands name their files from the project's root."""
     with chdir(ROOT):
         found = {ROOT / f"results/leaderboard-{name}.md": tables(file_of(name)) for name in names}
-        return found | {ROOT / PAGE: read_board(list(map(file_of, names)), TITLE, PAGE).html}
+        files = list(map(file_of, names))
+        found[ROOT / "results/second-board.md"] = our_method(files)
+        return found | {ROOT / PAGE: read_board(files, TITLE, PAGE).html}
 
 
 def notes_on(results: zsbench.Results) -> str:

@@ -18,7 +18,6 @@ import zsbench
 from zsbench._utils.lists import grouped
 from zsbench.gate.baseline import read_baseline, select
 from zsbench.gate.submissions import find_baseline
-from zsbench.registry.specs import old_method
 from zsbench.reports.ranks import Entry
 from zsbench.store.outcomes import Benchmark, MeasureRecord
 from zsbench.study.config import read_study
@@ -26,6 +25,12 @@ from zsbench.study.config import read_study
 ROOT = Path(__file__).parents[2]
 NAMES = re.search(r"^BOARD := (.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1].split()
 FILES = [ROOT / f"results/board/{name}.json" for name in NAMES]
+
+
+@pytest.fixture
+def script(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "results/source")
+    return lambda name: runpy.run_path(ROOT / f"results/source/{name}.py")
 
 
 @pytest.fixture(scope="module", params=["open-suite", "second"])
@@ -40,18 +45,18 @@ def is_ahead(leads):
     return leads.mean(axis=-1) > half
 
 
-def test_the_page_and_the_tables_are_those_that_the_boards_files_make():
-    pages = runpy.run_path(ROOT / "results/source/second_board.py")["pages"](NAMES)
-    assert set(pages) == set(ROOT.glob("results/leaderboard*"))
+def test_the_page_and_the_tables_are_those_that_the_boards_files_make(script):
+    pages = script("second_board")["pages"](NAMES)
+    assert set(pages) == {*ROOT.glob("results/leaderboard*"), ROOT / "results/second-board.md"}
     stale = [path.name for path, text in pages.items() if path.read_text("utf-8") != text]
     assert not stale, "run `make second-board`"
 
 
 @pytest.mark.slow
-def test_training_a_file_again_keeps_its_splits_and_tuned_parameters():
+def test_training_a_file_again_keeps_its_splits_and_tuned_parameters(script):
     study = {"dataset": samples.dataset(), "protocol": "ifs", "trials": 1, "tune_budget": 2}
     results = zsbench.run(method="eszsl", tune=True, **study)
-    notes = runpy.run_path(ROOT / "results/source/second_board.py")["notes_on"](results)
+    notes = script("second_board")["notes_on"](results)
     assert ("unseen labels;" in notes, "penalty=" in notes, "L-MAP |" in notes) == (1, 1, 0)
 
 
@@ -112,9 +117,7 @@ def test_each_rows_command_selects_just_that_row(board):
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
 def test_a_boards_file_has_every_method_and_trial_of_its_study(file):
     study, rows = read_study(f"leaderboard-{file.stem}", {}), json.loads(file.read_bytes())["rows"]
-    # A row that was measured with a rival's simplified form says so in its spec.
-    found = {old_method(row["method"], first_release=False) for row in rows}
-    assert found == {old_method(method.value, first_release=False) for method in study.methods}
+    assert {row["method"] for row in rows} == {method.value for method in study.methods}
     assert {len(row["values"]) for row in rows} == {study.trials}
 
 
@@ -132,21 +135,32 @@ def test_the_example_plugin_joins_and_is_checked(cli, install, real_data, monkey
     assert "Passed: 9 same" in cli(*ridge.command.split()[1:]).stdout
 
 
-def test_the_open_boards_findings_are_those_of_its_files(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "results/source")
-    page = runpy.run_path(ROOT / "results/source/open_suite.py")["page"]()
+def test_the_open_boards_findings_are_those_of_its_files(script):
+    page = script("open_suite")["page"]()
     assert page == (ROOT / "results/open-suite.md").read_text(encoding="utf-8")
 
 
-def test_ours_is_clearly_first_only_if_it_is_ahead_of_every_rival(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "results/source")
-    contest = runpy.run_path(ROOT / "results/source/open_suite.py")["contest"]
+def test_ours_is_clearly_first_only_if_it_is_ahead_of_every_rival(script):
+    contest = script("contests")["contest"]
     place = Benchmark(dataset="a", embedding="words", protocol="ifs")
     measure = MeasureRecord(key="", scenario="", metric="", heading="", higher_is_better=True)
     scores = {"ours": [0.5, 0.6, 0.7], "steady": [0.45, 0.55, 0.651], "erratic": [0.6, 0.2, 0.6]}
     ours, *rivals = (Entry(place, n, n, frozenset(), {measure: own}) for n, own in scores.items())
     assert contest(ours, rivals[:1], measure).verdict == "clearly first"
     assert contest(ours, rivals, measure).verdict == "best mean"
+
+
+def test_the_best_rival_is_none_of_our_own_methods(script):
+    methods = ["stacked-transfer", "kernel-transfer", "rgs", "prior"]
+    study = {"protocol": "ifs", "metric": "l-map", "scenario": "known", "trials": 2}
+    results = zsbench.run(dataset=samples.SMALL, method=methods, save_baseline="b.json", **study)
+    means = {row.method: row.mean for row in results.rows}
+    assert means["kernel-transfer"] > means["rgs"] > means["prior"]
+    board, contests = zsbench.leaderboard("b.json"), script("contests")["contests"]
+    (found,) = contests(board, ["absent", "stacked-transfer"], lambda _: True)
+    assert (found.own, found.rival) == (pytest.approx(means["stacked-transfer"], abs=1e-6), "rgs")
+    (found,) = contests(board, ["stacked-transfer"], lambda entry: entry.spec == "prior")
+    assert found.rival == "prior"
 
 
 def test_every_built_in_method_is_on_the_open_board_wherever_it_applies():

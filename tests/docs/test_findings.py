@@ -9,7 +9,6 @@ import pytest
 
 import samples
 import zsbench
-from zsbench.reports.compare import Paired
 from zsbench.reports.statistics import Estimate
 from zsbench.study.config import read_study
 from zsbench.study.plan import plan_study
@@ -21,7 +20,7 @@ METHODS = ["eszsl", "eszsl:label_penalty=9", "dmp", "prior"]
 @pytest.fixture
 def script(monkeypatch):
     monkeypatch.syspath_prepend(SOURCE)
-    return runpy.run_path(SOURCE / "evidence.py") | runpy.run_path(SOURCE / "rivals.py")
+    return runpy.run_path(SOURCE / "evidence.py")
 
 
 @pytest.fixture
@@ -65,25 +64,6 @@ def test_a_verdict_follows_its_stated_rule(script, differences, word):
         for pair, mean, published in differences
     ]
     assert script["verdict"](contrasts)[0] == word
-
-
-def test_the_best_rival_is_none_of_our_own_methods(script):
-    methods = ["stacked-transfer", "kernel-transfer", "rgs", "prior"]
-    choices = {"protocol": "ifs", "metric": "l-map", "scenario": "known", "trials": 2}
-    results = zsbench.run(dataset=samples.SMALL, method=methods, **choices)
-    means = {row.method: row.mean for row in results.rows}
-    evidence = [script["Evidence"](results, "known")]
-    assert means["kernel-transfer"] > means["rgs"] > means["prior"]
-    (cell,) = script["cells"](evidence, ["absent", "stacked-transfer"])
-    assert (cell.own.mean, cell.rival.mean) == (means["stacked-transfer"], means["rgs"])
-    (cell,) = script["cells"](evidence, ["stacked-transfer"], among=["prior"])
-    assert cell.rival.method == "prior"
-
-
-def test_ours_is_marked_as_behind_only_where_the_interval_says_so(script):
-    estimates = [Estimate(-3, 5, 5), Estimate(-2, 5, 5), Estimate(3, 5, 5), None]
-    found = [script["Cell"](None, None, Paired([], own, None)).is_behind for own in estimates]
-    assert found == [True, False, False, False]
 
 
 def test_the_protocols_that_are_paired_share_test_rows_and_unseen_labels():
