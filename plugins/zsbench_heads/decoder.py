@@ -102,17 +102,19 @@ class MLDecoder(Head):
       `hidden=768,dense=2048,heads=8` has their sizes.
     - We train each instance on its positives and at least `negatives` random negatives, which are
       weighted to stand for all its negatives.
-    - We drop input features. `inner_dropout=0.1` adds their dropout inside the decoder, which did
-      not help so narrow a head.
+    - We drop half of the input features, which did better under `--dev` than a fifth.
+      `inner_dropout=0.1` adds their dropout inside the decoder, which did not help so narrow a
+      head.
     - We standardise the label vectors by the seen ones. The first layer could learn the same, but
       without it training stalls for the first epochs.
     - We have no weight decay, one-cycle schedule or moving average of the weights. Theirs are set
       for training a whole backbone.
 
-    `simplified=true,dropout=0.5` is the form up to release 0.2.0, in which gradients pass through
-    the loss's weights, and label vectors are not standardised.
+    `simplified=true` is the form up to release 0.2.0, in which gradients pass through the loss's
+    weights, and label vectors are not standardised.
     """
 
+    dropout: Rate = 0.5
     hidden: PositiveInt = 64
     dense: PositiveInt = 64
     heads: PositiveInt = 4

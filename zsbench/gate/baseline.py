@@ -58,7 +58,7 @@ _LEAST_SECONDS = 0.1
 KINDS = ("dataset", "protocol", "method", "scenario", "metric")
 
 _SETTINGS = {"seed", "dev", "precision"}
-_SEARCHED_FROM_NEW_DEFAULTS = re.compile(r"(?<![\w-])(biam|ml-decoder)(?![\w.-])")
+_SEARCHED_FROM_NEW_DEFAULTS = re.compile(r"(?<![\w-])biam(?![\w.-])")
 _TUNING = {"tune", "tune_budget", "tune_space", "selection"}
 
 

@@ -29,7 +29,7 @@ _UP_TO_SECOND_RELEASE = {
     "biam": _SIMPLIFIED | {"hidden": "64", "patience": "10"},
     "dualcoop": _SIMPLIFIED,
     "lesa": _SIMPLIFIED | {"hidden": "64", "relevance": "0.001"},
-    "ml-decoder": _SIMPLIFIED | {"dropout": "0.5"},
+    "ml-decoder": _SIMPLIFIED,
 }
 _FIRST_RELEASE = _UP_TO_SECOND_RELEASE | dict.fromkeys(("taep", "taep-c", "taep-h"), _FIRST_TAEP)
 
