@@ -1,12 +1,10 @@
 """Stacked transfer against its rivals in each score of a board, and the pages that say so."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-import jinja2
-from evidence import grid
+from evidence import TEMPLATES, grid
 
 import zsbench
 from zsbench._utils.lists import grouped
@@ -97,10 +95,5 @@ def losses(found: Sequence[Contest]) -> str:
 
 
 def render(template: str, **found: list[Contest]) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        undefined=jinja2.StrictUndefined,
-        keep_trailing_newline=True,
-    )
-    templates.globals |= {"margins": margins, "losses": losses}
-    return templates.get_template(template).render(found)
+    tables = {"margins": margins, "losses": losses}
+    return TEMPLATES.get_template(template, globals=tables).render(found)

@@ -3,18 +3,26 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
+from pathlib import Path
 from typing import NamedTuple
 
+import jinja2
 from tabulate import tabulate
 
 from zsbench import Results
-from zsbench.reports.compare import Paired, Resampler, paired
+from zsbench.reports.compare import Resampler, paired
 from zsbench.reports.rows import Row, summarise
 from zsbench.reports.statistics import Estimate, holm
 from zsbench.store.outcomes import MeasureRecord, Outcome
 
 ALPHA = 0.05
 HOLDS, FAILS, SMALLER, OPEN = "Holds", "Fails", "No effect as large as published", "Open"
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
+    undefined=jinja2.StrictUndefined,
+    keep_trailing_newline=True,
+)
 
 Pair = tuple[str, str]
 """The method that a claim says is better, and the other."""
@@ -109,15 +117,11 @@ class Evidence:
     def row(self, protocol: str, name: str, measure: MeasureRecord) -> Row:
         return summarise(self.trials(protocol, name), measure, self.results.manifest)
 
-    def paired(self, one: list[Outcome], other: list[Outcome], measure: MeasureRecord) -> Paired:
-        found = paired(one, other, measure, self.resampler)
-        assert found, "the two methods share no trial"
-        return found
-
     def estimates(
         self, one: list[Outcome], other: list[Outcome], measure: MeasureRecord
     ) -> tuple[Estimate, Estimate | None]:
-        found = self.paired(one, other, measure)
+        found = paired(one, other, measure, self.resampler)
+        assert found, "the two methods share no trial"
         assert found.here, "the trials do not vary"
         return found.here, found.general
 

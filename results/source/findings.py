@@ -9,8 +9,7 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-import jinja2
-from evidence import Evidence, summary, table
+from evidence import TEMPLATES, Evidence, summary, table
 
 import zsbench
 
@@ -32,12 +31,7 @@ def render(template: str, jobs: int, stores: Mapping[str, str]) -> str:
         theirs = published.get(published_as or name, {}).get(scenario, {})
         return Evidence(results_of(name), scenario, theirs)
 
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(HERE),
-        undefined=jinja2.StrictUndefined,
-        keep_trailing_newline=True,
-    )
-    return templates.get_template(template).render(study=study, summary=summary, table=table)
+    return TEMPLATES.get_template(template).render(study=study, summary=summary, table=table)
 
 
 if __name__ == "__main__":

@@ -148,6 +148,9 @@ def test_ours_is_clearly_first_only_if_it_is_ahead_of_every_rival(script):
     ours, *rivals = (Entry(place, n, n, frozenset(), {measure: own}) for n, own in scores.items())
     assert contest(ours, rivals[:1], measure).verdict == "clearly first"
     assert contest(ours, rivals, measure).verdict == "best mean"
+    steady, erratic = rivals
+    assert contest(steady, [ours], measure).verdict == "behind"
+    assert contest(erratic, [ours], measure).verdict == "tied"
 
 
 def test_the_best_rival_is_none_of_our_own_methods(script):
