@@ -73,13 +73,18 @@ def test_rows_show_their_intervals_against_the_leader_and_tie_by_them(open_page)
     }
     shown = lines(page.locator("table"))
     assert shown.keys() == values.keys()
-    assert shown.pop("Stacked transfer")[::2] == ["1–9", "leader "]
+    leader = max(values, key=lambda name: values[name].mean())
+    top, _, against, _ = shown.pop(leader)
+    assert against == "leader "
     for name, (places, score, against, _) in shown.items():
-        interval = stats.ttest_rel(values[name], values["Stacked transfer"]).confidence_interval()
+        interval = stats.ttest_rel(values[name], values[leader]).confidence_interval()
         _, low, high = map(float, against.replace("−", "-").replace(" to ", " ").split())
         assert (low, high) == pytest.approx(interval, abs=0.051)
-        assert (places == "1–9") == (interval.high > 0) == (high > 0)
+        assert (places == top) == (interval.high > 0) == (high > 0)
         assert score.startswith(f"{values[name].mean():.1f} ± ")
+    tied = sum(places == top for places, *_ in shown.values())
+    assert 0 < tied < len(shown)
+    assert top == f"1–{tied + 1}"
 
     key, table = (page.locator(own).bounding_box() for own in (".key", "table"))
     assert -key["height"] - 20 < key["y"] - table["y"] < 20
