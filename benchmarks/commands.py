@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from itertools import count
 
 import psutil
 
@@ -18,21 +19,23 @@ def measured(*arguments):
 def measured_command(*arguments):
     """Its seconds, and the peak of memory that no file backs, with that of its largest run."""
     command = [sys.executable, "-m", "zsbench", *map(str, arguments)]
-    started, peak = time.perf_counter(), 0
+    started, peak, runs = time.perf_counter(), 0, []
     process = psutil.Popen(command, stdout=subprocess.DEVNULL)
-    while process.poll() is None:
+    for sample in count():
+        if process.poll() is not None:
+            break
         with suppress(psutil.Error):
-            peak = max(peak, _own_memory(process) + _of_runs(process))
+            if sample % 20 == 0:  # This reads all of /proc, at the cost of the runs being timed.
+                runs = process.children(recursive=True)
+            # A fork's figure includes the pages that it shares with the processes above it.
+            peak = max(peak, _own_memory(process) + max(map(_own_memory, runs), default=0))
         time.sleep(0.01)
     assert process.returncode == 0
     return time.perf_counter() - started, peak
 
 
 def _own_memory(process):
-    memory = process.memory_info()
-    return memory.rss - memory.shared
-
-
-def _of_runs(process):
-    """A fork's figure includes the pages that it shares with the processes above it."""
-    return max(map(_own_memory, process.children(recursive=True)), default=0)
+    with suppress(psutil.NoSuchProcess):
+        memory = process.memory_info()
+        return memory.rss - memory.shared
+    return 0
