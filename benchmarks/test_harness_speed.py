@@ -104,11 +104,15 @@ def test_printing_a_stored_study(benchmark, commands, timed, speedup):
     assert speedup("benchopt", timed(lambda: theirs(200, False), 3)[0]) >= 1.4  # The aim is 4.
 
 
-def test_two_jobs(benchmark, timed, speedup, tmp_path):
+def test_two_jobs(timed, figure, tmp_path):
     def study(jobs):
         methods = ["-m", "taep", "-m", "conse", "-m", "eszsl", "-m", "latem-m:epochs=5"]
         options = ["--trials", 25, "--threads", 1, "--force", "--jobs", jobs]
         call("zsbench", "run", "-d", "kitchen", *methods, *options, cwd=tmp_path)
 
-    benchmark.pedantic(study, (2,), rounds=1)
-    assert speedup("one job", timed(lambda: study(1))[0]) >= 1.7
+    # The two take turns, since a machine's speed drifts within the minutes that they take.
+    rounds = [[timed(lambda n=jobs: study(n))[0] for jobs in (2, 1)] for _ in range(2)]
+    two, one = map(min, zip(*rounds, strict=True))
+    each = ", ".join(f"{own:.0f} s against {other:.0f} s" for own, other in rounds)
+    figure(f"{two:.1f} s, one job {one:.1f} s, ratio {one / two:.2f}; the rounds took {each}")
+    assert one >= 1.7 * two

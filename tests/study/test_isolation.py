@@ -127,6 +127,19 @@ def test_a_module_that_starts_a_thread_has_it_in_every_run():
     assert values(run("mine.py:Mine")) == values(run(samples.Ridge))
 
 
+@pytest.mark.parametrize(("given", "expected"), [(None, "22"), ("26", "26")])
+def test_idle_blas_threads_of_a_run_sleep_soon_unless_told_otherwise(monkeypatch, given, expected):
+    monkeypatch.delenv("OPENBLAS_THREAD_TIMEOUT", raising=False)
+    if given:
+        monkeypatch.setenv("OPENBLAS_THREAD_TIMEOUT", given)
+    Path("mine.py").write_text(
+        f"{PREAMBLE}class Mine(samples.Ridge):\n  def fit(self, task):\n"
+        "    raise ValueError('power ' + os.environ['OPENBLAS_THREAD_TIMEOUT'])\n"
+    )
+    (failure,) = run("mine.py:Mine", trials=1).failures
+    assert f"power {expected}" in str(failure)
+
+
 @pytest.mark.slow
 def test_a_module_that_starts_torchs_threads_can_be_tuned(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
