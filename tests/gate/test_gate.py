@@ -238,6 +238,19 @@ def test_a_baseline_moves_with_its_folder(cli, save, tmp_path, monkeypatch):
     assert "Passed: 6 same" in cli("check", "moved/results/base.json", "--only", "data").stdout
 
 
+@pytest.mark.parametrize(("factor", "kept"), [(0.6, True), (3, False)])
+def test_saving_again_keeps_all_the_old_times_or_none(save, factor, kept):
+    save()
+    first, second = measured = read()["settings"]
+    old = [
+        first | {"fit_seconds": 1.5 * first["fit_seconds"]},
+        second | {"fit_seconds": factor * second["fit_seconds"]},
+    ]
+    edit(settings=old)
+    save()  # From the stored runs, so with the same times.
+    assert read()["settings"] == (old if kept else measured)
+
+
 def test_only_checks_and_updates_a_part(cli, saved):
     original = Path("base.json").read_text()
     shift(5)

@@ -117,14 +117,11 @@ class SettingFacts(Setting, StrictRecord):
     fit_seconds: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     marks: list[Mark] = []
 
-    def after(self, old: "SettingFacts | None") -> "SettingFacts":
-        """These facts, with the old time if the new one is about the same."""
+    def took_as_long(self, old: "SettingFacts | None") -> bool:
         if not (old and old.fit_seconds and self.fit_seconds):
-            return self
+            return False
         shorter, longer = sorted([old.fit_seconds, self.fit_seconds])
-        if longer > _SAME_TIME_FACTOR * shorter:
-            return self
-        return self.model_copy(update={"fit_seconds": old.fit_seconds})
+        return longer <= _SAME_TIME_FACTOR * shorter
 
 
 class Baseline(StrictRecord):

@@ -195,7 +195,11 @@ class Gate:
         new = {RowKey.of(row): row for row in rows}
         new = {k: row.model_copy(update={"tolerance": tolerances.get(k)}) for k, row in new.items()}
         old = {Setting.of(facts): facts for facts in baseline.settings}
-        settings = {Setting.of(f): f.after(old.get(Setting.of(f))) for f in facts_of(planned)}
+        settings = {Setting.of(facts): facts for facts in facts_of(planned)}
+        # All the old times or none, so that no file sets two machines' times side by side.
+        if all(facts.took_as_long(old.get(key)) for key, facts in settings.items()):
+            for key, facts in settings.items():
+                settings[key] = facts.model_copy(update={"fit_seconds": old[key].fit_seconds})
         if table == baseline.study:
             baseline.settings = list(settings.values())
             baseline.threads = max(outcome.threads or 1 for outcome in results.outcomes)
