@@ -88,12 +88,15 @@ def pages(names: Sequence[str]) -> dict[Path, str]:
 
 
 def notes_on(results: zsbench.Results) -> str:
-    parts = [
-        markdown_table(table)
-        if table.title.startswith("Chosen parameters")
-        else "\n".join([f"### Splits: {table.title}", "", *table.details, *table.notes, ""])
-        for table in results.tables()
-    ]
+    parts = []
+    for table in results.tables():
+        if table.title.startswith("Chosen parameters"):
+            parts.append(markdown_table(table))
+        else:
+            on_splits = (line for line in table.details if "bold" not in line)
+            parts.append(
+                "\n".join([f"### Splits: {table.title}", "", *on_splits, *table.notes, ""])
+            )
     return "\n".join(parts)
 
 
