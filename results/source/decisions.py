@@ -4,7 +4,6 @@ python results/source/decisions.py
 """
 
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 from tabulate import tabulate
@@ -27,15 +26,15 @@ def judged(dataset: zsbench.Dataset, method: str, trial: int) -> dict[bool, list
     rows = dataset.rows_in("test")
     test, targets = dataset.instances.take(rows), dataset.targets[rows]
 
-    def matrix(**options: Any) -> zsbench.Array:
-        frame = model.predict(test, k=len(dataset.labels), **options)
+    def given(precision: float | None) -> zsbench.Array:
+        frame = model.predict(test, decide=True, min_precision=precision)
         table = frame.pivot(index="id", columns="label", values="probability")
-        return table.reindex(index=test.ids, columns=dataset.labels).to_numpy(float)
+        return table.reindex(index=test.ids, columns=dataset.labels).notna().to_numpy()
 
-    probabilities = matrix(probabilities=True)
-    for_f1, for_precision = (
-        ~np.isnan(matrix(decide=True, min_precision=p)) for p in (None, PRECISION)
-    )
+    # Not through `predict`, whose frame would have a record for each of millions of cells.
+    assert model.calibration
+    probabilities = model.calibration.probabilities(model.score(test), model.labels)
+    for_f1, for_precision = given(None), given(PRECISION)
     figures = {}
     for seen in (True, False):
         cells = (targets >= 0) & (model.labels.seen == seen)
