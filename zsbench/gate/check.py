@@ -196,7 +196,7 @@ class Gate:
         new = {k: row.model_copy(update={"tolerance": tolerances.get(k)}) for k, row in new.items()}
         old = {Setting.of(facts): facts for facts in baseline.settings}
         settings = {Setting.of(facts): facts for facts in facts_of(planned)}
-        # All the old times or none, so that no file sets two machines' times side by side.
+        # All the old times or none: the new ones may be from another machine.
         if all(facts.took_as_long(old.get(key)) for key, facts in settings.items()):
             for key, facts in settings.items():
                 settings[key] = facts.model_copy(update={"fit_seconds": old[key].fit_seconds})
