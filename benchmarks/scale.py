@@ -1,4 +1,4 @@
-"""The two largest jobs from end to end, on synthetic data. `make bench-scale` runs them."""
+"""The largest jobs from end to end, on synthetic data. `make bench-scale` runs them."""
 
 import h5py
 import numpy as np
@@ -47,6 +47,42 @@ def test_importing_open_images(tmp_path, figure):
     with h5py.File(out) as file:
         assert len(file["ids"]) == sum(pictures.values())
     assert peak < 16 * GB
+
+
+def write_breakfast(folder, clips=1712, steps=2160, dim=2048):
+    """The clips are hard links to 16 arrays, so their 30 GB take little of the disk."""
+    rng, actions = np.random.default_rng(0), [f"action{number}" for number in range(47)]
+    pd.DataFrame(rng.random((len(actions), 50)), actions).to_csv(
+        folder / "words.txt", sep=" ", header=False
+    )
+    for part in ("groundTruth", "features"):
+        (folder / part).mkdir()
+    arrays = [folder / f"{number}.npy" for number in range(16)]
+    for number, path in enumerate(arrays):
+        np.save(path, rng.random((dim, steps - 8 + number), np.float32))
+    for number in range(clips):
+        clip = f"P{3 + number % 52:02}_clip{number}"
+        (folder / "groundTruth" / f"{clip}.txt").write_text("\n".join(rng.choice(actions, 5)))
+        (folder / "features" / f"{clip}.npy").hardlink_to(arrays[number % len(arrays)])
+
+
+def test_importing_breakfast(tmp_path, figure):
+    write_breakfast(tmp_path)
+    size = sum(path.stat().st_size for path in (tmp_path / "features").iterdir())
+    out = tmp_path / "breakfast.h5"
+    seconds, peak = measured_command(
+        "data",
+        "import",
+        "breakfast",
+        tmp_path,
+        "--embeddings",
+        tmp_path / "words.txt",
+        "--out",
+        out,
+    )
+    figure(f"{seconds:.0f} s and {peak / GB:.2f} GB, for {size / GB:.1f} GB of features")
+    assert len(zsbench.load_dataset(out)) == 1712
+    assert peak < GB
 
 
 def write_nus_wide(path, train=161_789, test=107_859, seen=925, unseen=81, dim=1024):

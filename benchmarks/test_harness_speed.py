@@ -1,4 +1,4 @@
-"""What the harness itself costs, against benchopt; and what a second job gains."""
+"""What the harness itself costs, against benchopt and a forkserver; and what a second job gains."""
 
 import compileall
 import subprocess
@@ -50,6 +50,29 @@ class Solver(BaseSolver):
     def get_result(self): return dict(scores=0 * self.x)
 """,
 }
+FORKSERVER = """
+import multiprocessing
+import sys
+
+import zsbench
+from zsbench.core.task import make_task
+from zsbench.registry.resolve import choose
+
+def run(trial):
+    data = zsbench.load_dataset("audioset-mini")
+    split = choose("protocol", "ifs").plugin.split(data, zsbench.Draw(0, trial))
+    task, method = make_task(data, data.default_embedding, split), choose("method", "prior").plugin
+    method.fit(task)
+    scores = method.score(data.instances.take(split.test), task.labels)
+    zsbench.evaluate(scores, data.targets[split.test], "i-map")
+
+if __name__ == "__main__":
+    run(0)  # So that the server preloads every module that a run needs.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([name for name in sys.modules if name.startswith("zsbench")])
+    with context.Pool(1, maxtasksperchild=1) as pool:
+        pool.map(run, range(int(sys.argv[1])), chunksize=1)
+"""
 
 
 def call(program, *arguments, cwd):
@@ -94,6 +117,25 @@ def test_cost_of_one_more_run(commands, timed, figure):
     )
     figure(f"{1000 * ours:.1f} ms, benchopt {1000 * theirs:.1f} ms")
     assert ours < 2.8 * theirs  # The aim is 1.
+
+
+def test_one_more_run_against_a_forkserver(timed, figure, tmp_path):
+    """The peer also gives each run a new process, but it neither records nor stores anything."""
+    (tmp_path / "peer.py").write_text(FORKSERVER)
+
+    def ours(runs):
+        study = ["-d", "audioset-mini", "-p", "ifs", "--scenario", "gzsl", "--metric", "i-map"]
+        call("zsbench", "run", "-m", "prior", *study, "--trials", runs, "--force", cwd=tmp_path)
+
+    def theirs(runs):
+        call("python", "peer.py", runs, cwd=tmp_path)
+
+    own, peer = (
+        (timed(lambda c=c: c(23), 2)[0] - timed(lambda c=c: c(3), 2)[0]) / 20
+        for c in (ours, theirs)
+    )
+    figure(f"{1000 * own:.0f} ms, the forkserver {1000 * peer:.0f} ms")
+    assert own < peer
 
 
 def test_printing_a_stored_study(benchmark, commands, timed, speedup):
