@@ -1,13 +1,12 @@
 """Each benchmark times zsbench and its peer in one run, and holds their ratio to a target."""
 
-import os
 import time
 
 import pytest
 
-from zsbench._utils.concurrency import SHORT_SPIN
+from zsbench._utils.concurrency import shorten_spin
 
-os.environ.setdefault(*SHORT_SPIN)  # As in a run.
+shorten_spin()  # As in a run.
 
 RATIOS = []
 

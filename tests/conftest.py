@@ -11,10 +11,10 @@ from click.testing import CliRunner
 from hypothesis import settings
 
 import zsbench
-from zsbench._utils.concurrency import SHORT_SPIN
+from zsbench._utils.concurrency import shorten_spin
 from zsbench.cli import main
 
-os.environ.setdefault(*SHORT_SPIN)
+shorten_spin()
 # Tests edit modules within a second, and Python would then take the old compiled copy for good.
 os.environ["PYTHONDONTWRITEBYTECODE"], sys.dont_write_bytecode = "1", True
 if "PYTEST_XDIST_WORKER" in os.environ:

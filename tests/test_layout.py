@@ -25,6 +25,7 @@ def state():
     ]
 
 os.environ.pop("GOMP_SPINCOUNT", None)
+os.environ.pop("OPENBLAS_THREAD_TIMEOUT", None)
 before = state()
 import zsbench, zsbench.cli, zsbench.testing, zsbench.training
 for name in zsbench.__all__:

@@ -209,10 +209,13 @@ def test_a_terminal_gets_a_bar_with_the_time_left():
     assert "left" in shown
 
 
-@pytest.mark.parametrize(("given", "expected"), [(None, "2000"), ("7", "7")])
-def test_the_command_shortens_the_spin_of_threads_unless_told(cli, monkeypatch, given, expected):
-    monkeypatch.delenv("GOMP_SPINCOUNT", raising=False)
+@pytest.mark.parametrize("given", [None, "7"])
+@pytest.mark.parametrize(
+    ("name", "usual"), [("GOMP_SPINCOUNT", "2000"), ("OPENBLAS_THREAD_TIMEOUT", "22")]
+)
+def test_the_command_shortens_the_spin_of_threads_unless_told(cli, monkeypatch, name, usual, given):
+    monkeypatch.delenv(name, raising=False)
     if given:
-        monkeypatch.setenv("GOMP_SPINCOUNT", given)
+        monkeypatch.setenv(name, given)
     cli("list", "scenarios")
-    assert os.environ["GOMP_SPINCOUNT"] == expected
+    assert os.environ[name] == (given or usual)

@@ -14,14 +14,20 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
 
-# By default torch's threads spin so long while they wait that training becomes many times as
-# slow when another program wants a core. OpenMP reads this once, when torch is first imported.
-SHORT_SPIN = ("GOMP_SPINCOUNT", "2000")
+# Idle threads spin for long by default, on cores that others need: torch's slow other programs
+# down, and numpy's and scipy's slow each other. A library reads its variable as it is imported.
+SHORT_SPIN = {"GOMP_SPINCOUNT": "2000", "OPENBLAS_THREAD_TIMEOUT": "22"}
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+def shorten_spin() -> None:
+    """For this process and those that it starts, except where the user has chosen."""
+    for name, value in SHORT_SPIN.items():
+        os.environ.setdefault(name, value)
 
 
 _AGAIN_AFTER_SECONDS = 0.02

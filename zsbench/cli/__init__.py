@@ -1,14 +1,13 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
 import logging
-import os
 import sys
 from typing import Any
 
 import click
 
 from zsbench import __version__
-from zsbench._utils.concurrency import SHORT_SPIN, hearing_ctrl_c
+from zsbench._utils.concurrency import hearing_ctrl_c, shorten_spin
 from zsbench._utils.errors import InputError, PluginError
 from zsbench._utils.escaping import printable
 from zsbench.cli.base import OutputError, checked_stdout
@@ -45,7 +44,7 @@ class Main(click.Group):
             sys.exit(2)
 
     def invoke(self, ctx: click.Context) -> Any:
-        os.environ.setdefault(*SHORT_SPIN)
+        shorten_spin()
         logger, handler = logging.getLogger("zsbench"), StderrHandler()
         logger.addHandler(handler)
         try:

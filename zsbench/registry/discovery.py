@@ -52,10 +52,8 @@ def own_environment() -> dict[str, str]:
 
 def run_environment() -> dict[str, str]:
     """The environment in which a run starts."""
-    # With the second, asking for a GPU leaves CUDA usable in a fork.
-    usual = dict([SHORT_SPIN], PYTORCH_NVML_BASED_CUDA_CHECK="1")
-    # In each fork OpenBLAS starts all its threads, whatever the limit. They spin for 2**28 cycles.
-    usual["OPENBLAS_THREAD_TIMEOUT"] = "22"
+    # With this variable, asking for a GPU leaves CUDA usable in a fork.
+    usual = SHORT_SPIN | {"PYTORCH_NVML_BASED_CUDA_CHECK": "1"}
     # A set of names then has one order in every run, whatever the user or Dask has chosen.
     return usual | own_environment() | {"PYTHONHASHSEED": "0"}
 
