@@ -78,7 +78,7 @@ def test_leaks_are_listed_warned_of_and_can_be_dropped(cli):
     ]
     run = ["run", "-d", "d.h5", "-m", "prior", "-p"]
     published = cli(*run, "ifs:unseen=published")
-    assert "2 unseen labels are" in published.stderr
+    assert "among the unseen labels (2 in all)" in published.stderr
     for table in (published.stdout, cli("report").stdout):
         assert "9 seen and 3 unseen" in table
         assert "as it was published" in table

@@ -250,8 +250,8 @@ def plan_study(
 def _warn_of_leaks(dataset: str, protocol: str, leaks: list[Leak]) -> None:
     if leaks:
         log.warning(
-            "%s, %s: %d unseen labels are a seen label's plural, spelling or near-synonym: %s. "
-            "`zsbench data info` with -p lists them",
+            "%s, %s: a seen label's plural, spelling or near-synonym is among the unseen labels "
+            "(%d in all): %s. `zsbench data info` with -p lists them",
             *(dataset, protocol, len({leak.unseen for leak in leaks})),
             some((f"{leak.unseen} ({leak.seen})" for leak in leaks), 3),
         )
