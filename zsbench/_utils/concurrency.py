@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 # Idle threads spin for long by default, on cores that others need: torch's slow other programs
 # down, and numpy's and scipy's slow each other. A library reads its variable as it is imported.
+# A limit on threads is no cure: in each fork, OpenBLAS starts all of its own again.
 SHORT_SPIN = {"GOMP_SPINCOUNT": "2000", "OPENBLAS_THREAD_TIMEOUT": "22"}
 
 T = TypeVar("T")
