@@ -1,7 +1,7 @@
 """Measures how far the scores of our baselines move with the threads and the processor.
 
-`python results/source/drift.py`, with the real datasets in ZSBENCH_DATA, prints the table of
-results/drift.md.
+`python results/source/drift.py`, with the real datasets in ZSBENCH_DATA, prints the figures of
+the table in results/drift.md.
 """
 
 import io
