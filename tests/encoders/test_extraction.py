@@ -1,5 +1,6 @@
 """Pictures and videos, with a tiny untrained backbone, and `data get` from a loopback server."""
 
+import ast
 import hashlib
 import shutil
 import sys
@@ -79,6 +80,18 @@ def test_a_videos_regions_are_the_means_of_its_frames(album):
     _, (video, *pictures), _ = next(album("--regions", 2).instances.regions.batches(5))
     error = np.abs(video - np.mean(pictures, axis=0)).max()
     assert error < 0.1 * np.abs(video - pictures[0]).max()
+
+
+def test_one_thread_alone_parses_the_caches_headers(album, monkeypatch):
+    """Two threads in `ast.parse` can end in a SystemError under Python 3.11."""
+    write_video("album/clip.mp4", COLOURS)
+    album("--regions", 2)
+    parsers, parse = set(), ast.parse
+    monkeypatch.setattr(
+        ast, "parse", lambda *a, **k: parsers.add(threading.current_thread()) or parse(*a, **k)
+    )
+    album("--regions", 2)
+    assert parsers == {threading.current_thread()}
 
 
 def test_broken_files_are_named_and_finished_work_is_kept(album, monkeypatch):

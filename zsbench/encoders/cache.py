@@ -119,15 +119,21 @@ def write_entry(path: Path, entry: Entry) -> None:
 
 
 def read_entry(path: Path) -> Entry | None:
+    """For one thread only: NumPy parses headers with `ast`, which can race in Python 3.11."""
+    if not (intact := intact_bytes(path)):
+        return None
+    content = io.BytesIO(intact)
+    return Entry(np.load(content), json.loads(content.read()))
+
+
+def intact_bytes(path: Path) -> bytes | None:
     """None for an entry that is missing or damaged, and so must be made again."""
     try:
         stored = path.read_bytes()
     except OSError:
         return None
-    if stored[-_CHECKSUM_BYTES:] != _checksum(path, stored[:-_CHECKSUM_BYTES]):
-        return None
-    content = io.BytesIO(stored[:-_CHECKSUM_BYTES])
-    return Entry(np.load(content), json.loads(content.read()))
+    content, checksum = stored[:-_CHECKSUM_BYTES], stored[-_CHECKSUM_BYTES:]
+    return content if checksum == _checksum(path, content) else None
 
 
 def _checksum(path: Path, content: bytes) -> bytes:

@@ -25,7 +25,7 @@ from zsbench.encoders.base import (
     filled,
     text_windows,
 )
-from zsbench.encoders.cache import Cache, Entry, read_entry, write_entry
+from zsbench.encoders.cache import Cache, Entry, intact_bytes, read_entry, write_entry
 from zsbench.encoders.kinds import frames, is_timed
 
 # A processor is fastest while a batch stays in its cache, and a GPU when it is kept full.
@@ -88,7 +88,7 @@ class PictureExtractor:
             found.features = self.cache.path(".npy", *key)
             found.regions = self.cache.path(f"-regions{self.grid}.npy", *key)
             needed = [found.features, found.regions] if self.grid else [found.features]
-            found.is_cached = all(map(read_entry, needed))
+            found.is_cached = all(map(intact_bytes, needed))
         yield found
 
     def _needs_the_model(self, extraction: Extraction) -> bool:
@@ -198,7 +198,7 @@ class TextExtractor:
 
     def batches(self, texts: Iterable[str]) -> list[list[Window]]:
         """The windows of the texts that the cache lacks, longest text first."""
-        lacking = [text for text in dict.fromkeys(texts) if not read_entry(self.file(text))]
+        lacking = [text for text in dict.fromkeys(texts) if not intact_bytes(self.file(text))]
         if not lacking:
             return []
         encoder = self.cache.encoder
