@@ -70,13 +70,14 @@ def best_rate(timed):
 
 
 def profiled_seconds(method, task):
-    """In the products, and in the optimiser, for one epoch."""
+    """In one epoch under the profiler: all of it, its products and its optimiser."""
     with profile(
         schedule=torch.profiler.schedule(wait=0, warmup=1, active=1, repeat=1)
     ) as profiler:
         method.fit(task.replace(on_log=lambda _: profiler.step()))
     events = profiler.key_averages()
     return (
+        sum(own.cpu_time_total for own in events if own.key.startswith("ProfilerStep")) / 1e6,
         sum(own.self_cpu_time_total for own in events if PRODUCT.match(own.key)) / 1e6,
         sum(own.cpu_time_total for own in events if own.key.startswith("Optimizer.step")) / 1e6,
     )
@@ -93,10 +94,10 @@ def test_share_of_the_machines_rate(name, timed, figure):
     short, long = (samples.method_named(f"{name}:{rounds}={n}") for n in (2, 1 + ROUNDS))
     count = operations(short, task)
     seconds, limit = between_logs(long, task, time.perf_counter).min(), best_rate(timed)
-    products, optimiser = profiled_seconds(short, task)
+    epoch, products, optimiser = profiled_seconds(short, task)
     figure(
         f"{count / 1e9:.0f} GFLOP in {seconds:.2f} s, {count / seconds / limit:.2f} of "
-        f"{limit / 1e9:.0f} GFLOP/s; products take {products / seconds:.0%} of the time at "
-        f"{count / products / limit:.2f} of that rate, and the optimiser {optimiser / seconds:.0%}"
+        f"{limit / 1e9:.0f} GFLOP/s; products take {products / epoch:.0%} of the time at "
+        f"{count / products / limit:.2f} of that rate, and the optimiser {optimiser / epoch:.0%}"
     )
     assert count / seconds >= LEAST_SHARES[name] * limit
