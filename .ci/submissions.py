@@ -17,9 +17,11 @@ from zsbench import InputError
 
 BOARD = "open-suite"
 FOLDER = Path(__file__).resolve().parents[1] / "zsbench" / "boards" / BOARD
+RETRAINED = Path("build", "retrained")
 
 # A longer fit is a network's or loads a model, and a network's scores drift between processors.
 MOST_SAMPLED_SECONDS = 1
+SCORES_DIFFER = 1  # The exit status of `zsbench check`. Bad input has another.
 PIP_INSTALL = ("pip", "install", "--quiet", "--no-input")
 VERSION_OF = "import sys, importlib.metadata as m; print(m.version(sys.argv[1]), end='')"
 
@@ -104,8 +106,22 @@ def verify(file: Path, whole: bool) -> None:
             if dataset in needing_sources:
                 call("zsbench", "data", "get", dataset, "--sources")
         # Away from the repository, no path in the file leads to another file of its pull request.
-        shutil.copy(file, Path(folder, "submission.json"))
-        call("zsbench", "check", "submission.json", "--strict", "--quiet", *only)
+        copy = Path(folder, "submission.json")
+        shutil.copy(file, copy)
+        checking = ["zsbench", "check", copy.name, "--quiet", *only]
+        try:
+            call(*checking, "--strict")
+        except subprocess.CalledProcessError as error:
+            if error.returncode != SCORES_DIFFER:
+                raise
+            # Honest scores drift between processors, but more tolerance would pass inflated ones.
+            call(*checking, "--update")
+            RETRAINED.mkdir(parents=True, exist_ok=True)
+            shutil.copy(copy, RETRAINED / file.name)
+            raise InputError(
+                f"it does not hold on this machine. Hand in {str(RETRAINED / file.name)!r} "
+                "instead, which has this machine's scores"
+            ) from None
 
 
 def main() -> int:

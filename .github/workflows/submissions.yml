@@ -24,3 +24,9 @@ jobs:
       - run: pip install "$(grep '^torch==' constraints.txt)" --index-url https://download.pytorch.org/whl/cpu
       - run: pip install --constraint constraints.txt --editable ".[extract]"
       - run: python .ci/submissions.py --base HEAD^ --whole
+      - if: failure()
+        uses: actions/upload-artifact@v4
+        with:
+          name: retrained
+          path: build/retrained
+          if-no-files-found: ignore

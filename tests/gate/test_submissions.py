@@ -251,6 +251,8 @@ def test_ci_installs_a_plugin_from_git_and_fails_inflated_scores(cli, board, tmp
     assert "Passed: 2 same" in capfd.readouterr().out
     inflated = {"rows": shifted(1, 1)(file["rows"]), "tolerance": 2}
     Path("mine.json").write_text(json.dumps(file | inflated))
-    with pytest.raises(subprocess.CalledProcessError):
+    with pytest.raises(zsbench.InputError, match=r"Hand in 'build/retrained/mine\.json'"):
         CI["verify"](Path("mine.json"), whole=False)
     assert "FAILED: 1 fell, 1 same" in capfd.readouterr().out
+    retrained = json.loads(Path("build/retrained/mine.json").read_text())
+    assert (retrained["rows"], retrained["plugins"]) == (file["rows"], file["plugins"])
