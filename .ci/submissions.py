@@ -87,8 +87,8 @@ def verify(file: Path, whole: bool) -> None:
     with tempfile.TemporaryDirectory() as folder:
         python = own_environment(Path(folder, "env"))
 
-        def call(*arguments: str) -> None:
-            subprocess.run([python, "-m", *arguments], cwd=folder, check=True)
+        def call(*arguments: str, stdout: int | None = None) -> None:
+            subprocess.run([python, "-m", *arguments], cwd=folder, check=True, stdout=stdout)
 
         for plugin in baseline.plugins:
             if plugin.is_harness:  # The board's own takes the place of the one that made the file.
@@ -115,7 +115,7 @@ def verify(file: Path, whole: bool) -> None:
             if error.returncode != SCORES_DIFFER:
                 raise
             # Honest scores drift between processors, but more tolerance would pass inflated ones.
-            call(*checking, "--update")
+            call(*checking, "--update", stdout=subprocess.DEVNULL)
             RETRAINED.mkdir(parents=True, exist_ok=True)
             shutil.copy(copy, RETRAINED / file.name)
             raise InputError(
