@@ -21,7 +21,7 @@ RETRAINED = Path("build", "retrained")
 
 # A longer fit is a network's or loads a model, and a network's scores drift between processors.
 MOST_SAMPLED_SECONDS = 1
-SCORES_DIFFER = 1  # The exit status of `zsbench check`. Bad input has another.
+CHECK_FAILED = 1  # The exit status for scores that differ, and for a plugin that fails.
 PIP_INSTALL = ("pip", "install", "--quiet", "--no-input")
 VERSION_OF = "import sys, importlib.metadata as m; print(m.version(sys.argv[1]), end='')"
 
@@ -112,7 +112,7 @@ def verify(file: Path, whole: bool) -> None:
         try:
             call(*checking, "--strict")
         except subprocess.CalledProcessError as error:
-            if error.returncode != SCORES_DIFFER:
+            if error.returncode != CHECK_FAILED:
                 raise
             # Honest scores drift between processors, but more tolerance would pass inflated ones.
             call(*checking, "--update", stdout=subprocess.DEVNULL)
